@@ -14,7 +14,7 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/internal/keys"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func TestBusyOrBroken(t *testing.T) {

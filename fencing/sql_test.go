@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/fencing"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func (s sqlStore) begin(t *testing.T) *sql.Tx {

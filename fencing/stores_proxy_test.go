@@ -15,7 +15,7 @@ import (
 
 	"github.com/picketlock/picket/fencing"
 	"github.com/picketlock/picket/internal/fenceproxy"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // proxyStore is a service that knows nothing of tokens, behind the proxy and so

@@ -16,8 +16,8 @@ import (
 
 	"github.com/picketlock/picket/fencing"
 	"github.com/picketlock/picket/fencing/redisfence"
-	"github.com/picketlock/picket/internal/testcluster"
-	"github.com/picketlock/picket/internal/testdb"
+	"github.com/picketlock/picket/internal/testing/testcluster"
+	"github.com/picketlock/picket/internal/testing/testdb"
 )
 
 // holder is who calls a store. An unfenced one goes straight to the data.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // openCluster returns ready nodes, named n1, n2 and so on. each may change a

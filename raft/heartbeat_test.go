@@ -5,7 +5,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func TestFollowerAnswersDuringASlowWriteButNotAStalledOne(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // testConfig describes a node named n1. With more peers than itself, which

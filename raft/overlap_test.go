@@ -10,7 +10,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func TestNothingCommitsBeforeTheLeadersOwnWrite(t *testing.T) {

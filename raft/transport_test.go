@@ -14,7 +14,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/picketlock/picket/fsm"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // openOwnPeer returns a node, and the address at which its own transport

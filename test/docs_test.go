@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // typist stands in for the pause that a person makes after a background command.

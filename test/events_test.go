@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // stream reads server-sent events as a browser's EventSource does.

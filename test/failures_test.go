@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // Each function here is a way in which lock services have been known to fail.

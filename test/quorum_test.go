@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // leaderFaults each stop a node, and return what brings it back.

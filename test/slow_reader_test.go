@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // TestSlowReaderIsDropped reads one event in four until the history has moved

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // everyKindSurvives leaves each kind of lock in mid-use, has something happen,

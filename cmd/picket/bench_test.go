@@ -8,7 +8,7 @@ import (
 
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/internal/server"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func runBench(t *testing.T, endpoint string, args ...string) (code int, stdout, stderr string) {

@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/picketlock/picket/internal/testdb"
+	"github.com/picketlock/picket/internal/testing/testdb"
 )
 
 func TestSlowOversellInPostgreSQL(t *testing.T) {

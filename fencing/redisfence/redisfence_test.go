@@ -10,8 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/picketlock/picket/fencing"
-	"github.com/picketlock/picket/internal/testcluster"
-	"github.com/picketlock/picket/internal/testdb"
+	"github.com/picketlock/picket/internal/testing/testcluster"
+	"github.com/picketlock/picket/internal/testing/testdb"
 )
 
 // TestScript covers what is special to Redis. The rules that all stores share

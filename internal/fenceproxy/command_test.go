@@ -15,7 +15,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fencing"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // command is a real "picket fence", in front of a test's handler.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/fencing"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 const upstreamTimeout = time.Minute

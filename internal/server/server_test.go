@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func startCluster(t *testing.T, config ClusterConfig) *Cluster {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 const recipesPage = "../../docs/recipes.md"

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // writeRivals writes two scripts. stubborn is three processes that outlive

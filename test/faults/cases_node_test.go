@@ -15,7 +15,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/server"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // The program has no switch for a bad disk or a wrong clock, so these tests run

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // front stands between one Go client and the cluster, with a proxy for each

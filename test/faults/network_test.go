@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // network carries all traffic between nodes, through a TCP proxy on loopback

@@ -12,7 +12,7 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/internal/load"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // clientWorker takes and gives up one cell's locks through a Go client, which

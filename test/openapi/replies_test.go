@@ -12,7 +12,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/keys"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 const hour = 3_600_000

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/client"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // project is the repository's Compose files, under a name and on ports of the

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // wantRefusal starts a node that must exit with a message that has these parts.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/httpapi"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // guarded is a cluster with TLS, and keys that `picket keys` made.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/internal/keys"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func statusOf(node *testcluster.Caller, request *http.Request) int {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // checkout is the repository's root, from this package's folder.

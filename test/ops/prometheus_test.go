@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // A real Prometheus, with the sample configuration, watches a cluster that has

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func TestRollingRestartFailsNoCall(t *testing.T) {

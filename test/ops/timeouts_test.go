@@ -6,7 +6,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func TestSlowUnfinishedRequestsTimeOut(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/fencing"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/keys"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // TestDashboard shares one browser. Its parts mostly wait for the page's next

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // testPages checks what the pages show.

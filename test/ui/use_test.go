@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // testUse checks what people do with the pages.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/picketlock/picket/internal/testcluster"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // Server is a database server that ends with its test.
