@@ -3,6 +3,7 @@ package faults
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -19,39 +20,7 @@ type plant struct {
 	caughtBy []string
 }
 
-func plants() []plant {
-	return []plant{
-		{
-			name: "reads served without a commit", file: "raft/reign.go",
-			old:      "} else if !r.queue.add(req) {",
-			new:      "} else if req.Command.Op == 0 { req.finish(fsm.Result{}) } else if !r.queue.add(req) {",
-			caughtBy: []string{"linearizable"},
-		},
-		{
-			name: "no term check", file: "fsm/apply.go",
-			old: "if e.Term != logTerm || (!e.Open && e.Term != s.term) {",
-			new: "if false {",
-		},
-		{
-			name: "a fast cluster clock", file: "raft/proposer.go",
-			old:      "return r.base + time.Since(r.began)",
-			new:      "return r.base + time.Since(r.began)*11/10",
-			caughtBy: []string{"overlap", "sessions", "model", "linearizable"},
-		},
-		{
-			name: "a repeat applied twice", file: "fsm/acquire.go",
-			old:      "if end, ok := s.ended.get(claimID, cmd.ID); ok {",
-			new:      "if end, ok := s.ended.get(claimID, cmd.ID); ok && end.how != outcomeReleased {",
-			caughtBy: []string{"tokens", "model"},
-		},
-		{
-			name: "a snapshot that drops waiters", file: "fsm/snapshot.go",
-			old:      "snap.copyClaims(l, &l.queue.all)",
-			new:      "",
-			caughtBy: []string{"replicas", "line", "model"},
-		},
-	}
-}
+func plants() []plant { return slices.Concat(fsmPlants(), raftPlants()) }
 
 // overlay writes the planted file, and returns the flag that builds with it.
 func (p plant) overlay(t *testing.T) string {
