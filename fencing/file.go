@@ -7,13 +7,14 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/picketlock/picket/internal/durable"
 )
 
 // The file is a bbolt database. In every format, metaBucket has the format's
@@ -66,7 +67,7 @@ func openDB(path string) (*bolt.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(db.Update(prepare), syncDir(filepath.Dir(path))); err != nil {
+	if err := errors.Join(db.Update(prepare), durable.SyncDir(filepath.Dir(path))); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
@@ -125,19 +126,6 @@ func prepare(tx *bolt.Tx) error {
 		return err
 	}
 	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(fileFormat)))
-}
-
-// syncDir makes a new file's name outlast a power cut, which bbolt does not.
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // which cannot sync a folder
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
 
 func (s *fileStore) load(lock string) (f fence, err error) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/picketlock/picket/internal/durable"
 	"github.com/picketlock/picket/internal/reload"
 )
 
@@ -82,14 +83,7 @@ func edit(path string, change func([]entry) ([]entry, error)) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(writeDraft(draft, path, change), draft.Close())
-	if err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
-	}
-	return syncDir(filepath.Dir(path))
+	return durable.Replace(path, draft, func() error { return writeDraft(draft, path, change) })
 }
 
 func createDraft(path string) (*os.File, error) {
@@ -123,8 +117,6 @@ func writeDraft(draft *os.File, path string, change func([]entry) ([]entry, erro
 			return err
 		}
 	}
-	if _, err := draft.Write(text); err != nil {
-		return err
-	}
-	return draft.Sync()
+	_, err = draft.Write(text)
+	return err
 }

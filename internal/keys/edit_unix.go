@@ -14,12 +14,3 @@ func copyAccess(draft *os.File, old fs.FileInfo) error {
 	owner := old.Sys().(*syscall.Stat_t)
 	return errors.Join(draft.Chown(int(owner.Uid), int(owner.Gid)), draft.Chmod(old.Mode().Perm()))
 }
-
-// syncDir makes a rename durable, so that a crash cannot revive a removed key.
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}

@@ -7,6 +7,3 @@ import (
 
 // copyAccess does nothing: a new file inherits its folder's access list.
 func copyAccess(*os.File, fs.FileInfo) error { return nil }
-
-// syncDir does nothing: Windows cannot sync a folder.
-func syncDir(string) error { return nil }

@@ -52,7 +52,7 @@ func TestImportRules(t *testing.T) {
 		"api":     {},
 		"fsm":     {module + "api", "github.com/tidwall/btree"},
 		"client":  {module + "api"},
-		"fencing": {module + "api", "go.etcd.io/bbolt", "go.etcd.io/bbolt/errors"},
+		"fencing": {module + "api", module + "internal/durable", "go.etcd.io/bbolt", "go.etcd.io/bbolt/errors"},
 	}
 	// The only packages that may import these.
 	owners := map[string][]string{
