@@ -40,35 +40,52 @@ func Race() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// build keeps one binary for each checkout in the user's cache. The go command
-// does not link again what is up to date, so test packages share one link.
-func build() (string, error) {
+// PathWithPicket returns a value for PATH on which Binary is found as picket.
+func PathWithPicket(t testing.TB) string {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.Symlink(Binary(t), filepath.Join(dir, "picket")); err != nil {
+		t.Fatal(err)
+	}
+	return dir + string(filepath.ListSeparator) + os.Getenv("PATH")
+}
+
+// Root returns the checkout's top folder.
+func Root(t testing.TB) string {
+	t.Helper()
+	root, err := findRoot()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+var findRoot = sync.OnceValues(func() (string, error) {
 	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module with go list: %w", err)
 	}
-	root := strings.TrimSpace(string(out))
-	if err := dependOn(root); err != nil {
-		return "", err
-	}
-	cache, err := os.UserCacheDir()
+	return strings.TrimSpace(string(out)), nil
+})
+
+// build keeps one binary for each checkout in the user's cache. The go command
+// does not link again what is up to date, so test packages share one link.
+func build() (string, error) {
+	root, err := findRoot()
 	if err != nil {
 		return "", err
 	}
+	if err := dependOn(root); err != nil {
+		return "", err
+	}
 	race := fmt.Sprintf("-race=%t", Race())
-	dir := filepath.Join(cache, "picket-test", fmt.Sprintf("%.8x", sha256.Sum256([]byte(root+race))))
-	lock, err := lockDir(dir)
+	dir, lock, err := lockCacheDir(fmt.Sprintf("%.8x", sha256.Sum256([]byte(root+race))))
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
 	path := filepath.Join(dir, "picket")
-	cmd := exec.Command("go", "build", race, "-buildvcs=false", "-o", path, "./cmd/picket")
-	cmd.Dir = root
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, out)
-	}
-	return path, nil
+	return path, runIn(root, "go", "build", race, "-buildvcs=false", "-o", path, "./cmd/picket")
 }
 
 // dependOn lists the checkout's folders. `go test` notes what a test reads, so
@@ -82,18 +99,23 @@ func dependOn(root string) error {
 	})
 }
 
-// lockDir makes dir, and keeps other processes out until the result is closed.
-func lockDir(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := os.Open(dir)
+// lockCacheDir makes a folder in the user's cache, and keeps other processes
+// out of it until lock is closed.
+func lockCacheDir(name string) (dir string, lock *os.File, err error) {
+	cache, err := os.UserCacheDir()
 	if err != nil {
-		return nil, err
+		return "", nil, err
+	}
+	dir = filepath.Join(cache, "picket-test", name)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", nil, err
+	}
+	if lock, err = os.Open(dir); err != nil {
+		return "", nil, err
 	}
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		lock.Close()
-		return nil, err
+		return "", nil, err
 	}
-	return lock, nil
+	return dir, lock, nil
 }
