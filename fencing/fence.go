@@ -31,16 +31,16 @@ func ParseToken(text string) (uint64, error) {
 	return token, nil
 }
 
-// attempt is one holder's read or write of one resource.
-type attempt struct {
+// access is one holder's read or write of one resource.
+type access struct {
 	lock  string
 	token uint64
 	write bool
 }
 
-// check applies the cluster's own rules for names and tokens. Without it, one
+// validate applies the cluster's own rules for names and tokens. Without it, one
 // huge token would shut out every real holder for ever.
-func (a attempt) check() error {
+func (a access) validate() error {
 	call := api.Call{Validate: &api.ValidateRequest{Lock: a.lock, Token: a.token}}
 	if refusal := call.Check(); refusal != nil {
 		return fmt.Errorf("%w: %s", ErrInvalid, refusal.Message)
@@ -54,8 +54,8 @@ type fence struct {
 	seen, written uint64
 }
 
-// admit returns the fence as it stands after the attempt, or ErrStale.
-func (f fence) admit(a attempt) (fence, error) {
+// advance returns the fence as it stands after the access, or ErrStale.
+func (f fence) advance(a access) (fence, error) {
 	switch {
 	case a.write && a.token < f.seen:
 		return f, fmt.Errorf("%w: %d may not write under %q, which has seen %d; take the lock again", ErrStale, a.token, a.lock, f.seen)

@@ -30,11 +30,11 @@ const (
 )
 
 const (
-	// openWait is how long to wait for another process to let go of the file.
-	openWait = 200 * time.Millisecond
-	// batchWait is how long a save waits for those of other locks, so that
+	// flockTimeout is how long to wait for another process to let go of the file.
+	flockTimeout = 200 * time.Millisecond
+	// batchDelay is how long a save waits for those of other locks, so that
 	// they share one sync.
-	batchWait = 200 * time.Microsecond
+	batchDelay = 200 * time.Microsecond
 )
 
 type fileStore struct {
@@ -52,7 +52,7 @@ func openFile(path string) (*fileStore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the fence file %s: %w", path, err)
 	}
-	db.MaxBatchDelay = batchWait
+	db.MaxBatchDelay = batchDelay
 	return &fileStore{db: db}, nil
 }
 
@@ -63,7 +63,7 @@ func openDB(path string) (*bolt.DB, error) {
 			return nil, err
 		}
 	}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: openWait})
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: flockTimeout})
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func openDB(path string) (*bolt.DB, error) {
 }
 
 func inspect(path string) error {
-	db, err := bolt.Open(path, 0, &bolt.Options{Timeout: openWait, ReadOnly: true})
+	db, err := bolt.Open(path, 0, &bolt.Options{Timeout: flockTimeout, ReadOnly: true})
 	if err != nil {
 		return err
 	}

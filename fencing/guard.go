@@ -18,9 +18,9 @@ type Guard struct {
 	store store
 	calls sync.WaitGroup
 
-	mu     sync.Mutex
-	gates  map[string]*gate // only the names in use now
-	closed bool
+	mu      sync.Mutex
+	mutexes map[string]*nameMutex // only the names in use now
+	closed  bool
 }
 
 // store keeps fences. Its methods may run concurrently, but never two saves of
@@ -31,10 +31,10 @@ type store interface {
 	close() error
 }
 
-// gate lets one caller at a time work under a lock's name.
-type gate struct {
-	turn  chan struct{} // full while somebody works
-	users int           // working or waiting; under Guard.mu
+// nameMutex lets one caller at a time work under a lock's name.
+type nameMutex struct {
+	held chan struct{} // full while somebody works
+	refs int           // working or waiting; under Guard.mu
 }
 
 // New returns a Guard that keeps its fences in memory. It suits a resource
@@ -55,13 +55,13 @@ func Open(path string) (*Guard, error) {
 	return newGuard(s), nil
 }
 
-func newGuard(s store) *Guard { return &Guard{store: s, gates: map[string]*gate{}} }
+func newGuard(s store) *Guard { return &Guard{store: s, mutexes: map[string]*nameMutex{}} }
 
 // Read runs work, and returns its error, unless a token above this one has
 // written under lock: then it returns [ErrStale]. From now on no lower token
 // can write. See [Guard.Write] for the rest.
 func (g *Guard) Read(ctx context.Context, lock string, token uint64, work func() error) error {
-	return g.do(ctx, attempt{lock: lock, token: token}, work)
+	return g.do(ctx, access{lock: lock, token: token}, work)
 }
 
 // Write runs work, and returns its error, unless a token above this one has
@@ -71,7 +71,7 @@ func (g *Guard) Read(ctx context.Context, lock string, token uint64, work func()
 // The fence stays raised even if work fails or panics. work must have had its
 // whole effect when it returns, and must not call the Guard with the same lock.
 func (g *Guard) Write(ctx context.Context, lock string, token uint64, work func() error) error {
-	return g.do(ctx, attempt{lock: lock, token: token, write: true}, work)
+	return g.do(ctx, access{lock: lock, token: token, write: true}, work)
 }
 
 // Close refuses new calls, waits for those under way, and closes the file. The
@@ -84,21 +84,21 @@ func (g *Guard) Close() error {
 	return g.store.close()
 }
 
-func (g *Guard) do(ctx context.Context, a attempt, work func() error) error {
-	if err := a.check(); err != nil {
+func (g *Guard) do(ctx context.Context, a access, work func() error) error {
+	if err := a.validate(); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	gate, err := g.join(a.lock)
+	mutex, err := g.ref(a.lock)
 	if err != nil {
 		return err
 	}
-	defer g.leave(a.lock, gate)
+	defer g.unref(a.lock, mutex)
 	select {
-	case gate.turn <- struct{}{}:
-		defer func() { <-gate.turn }()
+	case mutex.held <- struct{}{}:
+		defer func() { <-mutex.held }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -108,52 +108,52 @@ func (g *Guard) do(ctx context.Context, a attempt, work func() error) error {
 	return work()
 }
 
-func (g *Guard) raise(a attempt) error {
+func (g *Guard) raise(a access) error {
 	before, err := g.store.load(a.lock)
 	if err != nil {
 		return err
 	}
-	after, err := before.admit(a)
+	after, err := before.advance(a)
 	if err != nil || after == before {
 		return err
 	}
 	return g.store.save(a.lock, after)
 }
 
-// screen refuses an attempt that is already hopeless, without waiting for its
+// precheck refuses an access that is already hopeless, without waiting for its
 // turn. A fence only rises, so a refusal is final; a pass promises nothing.
-func (g *Guard) screen(a attempt) error {
-	if err := a.check(); err != nil {
+func (g *Guard) precheck(a access) error {
+	if err := a.validate(); err != nil {
 		return err
 	}
 	f, err := g.store.load(a.lock)
 	if err == nil {
-		_, err = f.admit(a)
+		_, err = f.advance(a)
 	}
 	return err
 }
 
-func (g *Guard) join(lock string) (*gate, error) {
+func (g *Guard) ref(lock string) (*nameMutex, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed {
 		return nil, errClosed
 	}
-	joined := g.gates[lock]
-	if joined == nil {
-		joined = &gate{turn: make(chan struct{}, 1)}
-		g.gates[lock] = joined
+	mutex := g.mutexes[lock]
+	if mutex == nil {
+		mutex = &nameMutex{held: make(chan struct{}, 1)}
+		g.mutexes[lock] = mutex
 	}
-	joined.users++
+	mutex.refs++
 	g.calls.Add(1)
-	return joined, nil
+	return mutex, nil
 }
 
-func (g *Guard) leave(lock string, left *gate) {
+func (g *Guard) unref(lock string, mutex *nameMutex) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if left.users--; left.users == 0 {
-		delete(g.gates, lock)
+	if mutex.refs--; mutex.refs == 0 {
+		delete(g.mutexes, lock)
 	}
 	g.calls.Done()
 }

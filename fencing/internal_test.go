@@ -29,24 +29,24 @@ func TestFullDiskStopsAllWork(t *testing.T) {
 	if !errors.Is(err, bolterrors.ErrMaxSizeReached) || !errors.Is(again, bolterrors.ErrMaxSizeReached) || ran != admitted {
 		t.Errorf("got %v, then %v; %d were admitted and %d ran", err, again, admitted, ran)
 	}
-	if len(guard.gates) > 0 {
-		t.Errorf("%d gates outlived their callers", len(guard.gates))
+	if len(guard.mutexes) > 0 {
+		t.Errorf("%d mutexes outlived their callers", len(guard.mutexes))
 	}
 }
 
-func TestGenuineTokensAreBounded(t *testing.T) {
-	var genuine genuineTokens
+func TestGrantCacheIsBounded(t *testing.T) {
+	var cache grantCache
 	busy := grant{"busy", 1}
 	for token := range uint64(3 * generationSize) {
 		if token%1000 == 0 {
-			genuine.remember(busy, api.Exclusive)
+			cache.put(busy, api.Exclusive)
 		}
-		genuine.remember(grant{"a", token}, api.Exclusive)
-		if _, known := genuine.recall(busy); !known {
+		cache.put(grant{"a", token}, api.Exclusive)
+		if _, known := cache.get(busy); !known {
 			t.Fatalf("a token in use was forgotten after %d others", token)
 		}
 	}
-	if kept := len(genuine.recent) + len(genuine.older); kept > 2*generationSize {
+	if kept := len(cache.recent) + len(cache.older); kept > 2*generationSize {
 		t.Errorf("%d tokens are kept", kept)
 	}
 }

@@ -69,8 +69,8 @@ func (g *Guard) Middleware(config HTTPConfig) func(http.Handler) http.Handler {
 
 type middleware struct {
 	HTTPConfig
-	guard   *Guard
-	genuine genuineTokens
+	guard  *Guard
+	grants grantCache
 }
 
 var (
@@ -84,26 +84,26 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	if err != nil {
 		return err
 	}
-	a := attempt{lock: m.Lock(r), token: token, write: r.Method != http.MethodGet && r.Method != http.MethodHead}
-	if err := m.guard.screen(a); err != nil {
+	a := access{lock: m.Lock(r), token: token, write: r.Method != http.MethodGet && r.Method != http.MethodHead}
+	if err := m.guard.precheck(a); err != nil {
 		return err
 	}
 	if m.Validator != nil {
-		if err := m.genuine.confirm(r.Context(), m.Validator, a); err != nil {
+		if err := m.grants.validate(r.Context(), m.Validator, a); err != nil {
 			return err
 		}
 	}
-	whole, err := withWholeBody(w, r, m.MaxBody)
+	buffered, err := bufferBody(w, r, m.MaxBody)
 	if err != nil {
 		return err
 	}
-	reply := &heldReply{w: w, limit: m.MaxBody}
+	reply := &bufferedReply{w: w, limit: m.MaxBody}
 	err = m.guard.do(r.Context(), a, func() error {
-		next.ServeHTTP(reply, whole)
+		next.ServeHTTP(reply, buffered)
 		return nil
 	})
 	if err == nil {
-		reply.send()
+		reply.flush()
 	}
 	return err
 }
@@ -119,8 +119,8 @@ func headerToken(header http.Header) (uint64, error) {
 	}
 }
 
-// withWholeBody returns a copy of r whose body is in memory.
-func withWholeBody(w http.ResponseWriter, r *http.Request, limit int64) (*http.Request, error) {
+// bufferBody returns a copy of r whose body is in memory.
+func bufferBody(w http.ResponseWriter, r *http.Request, limit int64) (*http.Request, error) {
 	if r.Body == nil || r.Body == http.NoBody {
 		return r, nil
 	}
@@ -131,9 +131,9 @@ func withWholeBody(w http.ResponseWriter, r *http.Request, limit int64) (*http.R
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errBody, err)
 	}
-	whole := r.WithContext(r.Context())
-	whole.Body, whole.ContentLength, whole.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	return whole, nil
+	buffered := r.WithContext(r.Context())
+	buffered.Body, buffered.ContentLength, buffered.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+	return buffered, nil
 }
 
 func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, err error) {

@@ -6,16 +6,16 @@ import (
 )
 
 const (
-	// A reply that is too long to hold goes out in pieces of stallBytes, and
-	// the caller has stallLimit to take each.
-	stallLimit = 10 * time.Second
-	stallBytes = 256 << 10
+	// A reply that is too long to hold goes out in pieces of writeChunkBytes, and
+	// the caller has writeTimeout to take each.
+	writeTimeout    = 10 * time.Second
+	writeChunkBytes = 256 << 10
 )
 
-// heldReply holds back a handler's body, so that the handler's turn does not
+// bufferedReply holds back a handler's body, so that the handler's turn does not
 // depend on its caller reading. Writes never fail: a handler that has been
 // admitted runs to its end even if its caller has gone.
-type heldReply struct {
+type bufferedReply struct {
 	w       http.ResponseWriter
 	limit   int64
 	body    []byte
@@ -24,46 +24,46 @@ type heldReply struct {
 	broken  bool // a write to the caller failed
 }
 
-func (h *heldReply) Header() http.Header { return h.w.Header() }
+func (b *bufferedReply) Header() http.Header { return b.w.Header() }
 
 // WriteHeader can pass straight through, since net/http sends a final status
 // only with the body. It sends an interim one at once, so those are dropped.
-func (h *heldReply) WriteHeader(status int) {
+func (b *bufferedReply) WriteHeader(status int) {
 	if status >= http.StatusOK {
-		h.started = true
-		h.w.WriteHeader(status)
+		b.started = true
+		b.w.WriteHeader(status)
 	}
 }
 
-func (h *heldReply) Write(p []byte) (int, error) {
-	if !h.started {
-		h.WriteHeader(http.StatusOK)
+func (b *bufferedReply) Write(p []byte) (int, error) {
+	if !b.started {
+		b.WriteHeader(http.StatusOK)
 	}
-	if !h.spilled && int64(len(h.body)+len(p)) <= h.limit {
-		h.body = append(h.body, p...)
+	if !b.spilled && int64(len(b.body)+len(p)) <= b.limit {
+		b.body = append(b.body, p...)
 		return len(p), nil
 	}
-	h.spill(h.body)
-	h.spill(p)
-	h.body, h.spilled = nil, true
+	b.spill(b.body)
+	b.spill(p)
+	b.body, b.spilled = nil, true
 	return len(p), nil
 }
 
-func (h *heldReply) spill(p []byte) {
-	control := http.NewResponseController(h.w)
-	for len(p) > 0 && !h.broken {
-		piece := p[:min(len(p), stallBytes)]
+func (b *bufferedReply) spill(p []byte) {
+	control := http.NewResponseController(b.w)
+	for len(p) > 0 && !b.broken {
+		piece := p[:min(len(p), writeChunkBytes)]
 		// Under a wrapper that hides deadlines, the server's WriteTimeout applies.
-		_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
-		_, err := h.w.Write(piece)
+		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+		_, err := b.w.Write(piece)
 		_ = control.SetWriteDeadline(time.Time{})
-		p, h.broken = p[len(piece):], err != nil
+		p, b.broken = p[len(piece):], err != nil
 	}
 }
 
-// send writes what was held back.
-func (h *heldReply) send() {
-	if len(h.body) > 0 {
-		_, _ = h.w.Write(h.body) // fails only if the caller has gone
+// flush writes what was held back.
+func (b *bufferedReply) flush() {
+	if len(b.body) > 0 {
+		_, _ = b.w.Write(b.body) // fails only if the caller has gone
 	}
 }

@@ -82,36 +82,36 @@ func (d Dialect) Schema() string {
 // it: then it returns [ErrStale]. Once tx commits, no lower token can write.
 // On any error it rolls tx back.
 func (d Dialect) Read(ctx context.Context, tx *sql.Tx, lock string, token uint64) error {
-	return d.admit(ctx, tx, attempt{lock: lock, token: token})
+	return d.check(ctx, tx, access{lock: lock, token: token})
 }
 
 // Write lets tx read and write what lock guards, unless a token above this one
 // has read or written it: then it returns [ErrStale]. On any error it rolls tx
 // back, so that nothing unfenced can be committed by mistake.
 func (d Dialect) Write(ctx context.Context, tx *sql.Tx, lock string, token uint64) error {
-	return d.admit(ctx, tx, attempt{lock: lock, token: token, write: true})
+	return d.check(ctx, tx, access{lock: lock, token: token, write: true})
 }
 
-func (d Dialect) admit(ctx context.Context, tx *sql.Tx, a attempt) (err error) {
+func (d Dialect) check(ctx context.Context, tx *sql.Tx, a access) (err error) {
 	defer func() {
 		if err != nil {
 			_ = tx.Rollback() // tx is finished whatever this returns
 		}
 	}()
-	if err := a.check(); err != nil {
+	if err := a.validate(); err != nil {
 		return err
 	}
 	f, err := d.raise(ctx, tx, a)
 	if err != nil {
 		return fmt.Errorf("raise the fence of %q in picket_fences: %w", a.lock, err)
 	}
-	// An attempt passes the fence that it has raised just if it passed the one
+	// An access passes the fence that it has raised just if it passed the one
 	// before.
-	_, err = f.admit(a)
+	_, err = f.advance(a)
 	return err
 }
 
-func (d Dialect) raise(ctx context.Context, tx *sql.Tx, a attempt) (f fence, err error) {
+func (d Dialect) raise(ctx context.Context, tx *sql.Tx, a access) (f fence, err error) {
 	seen, written := int64(a.token), int64(0)
 	if a.write {
 		written = seen

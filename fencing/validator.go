@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// validateLimit outlasts the 3 s for which a node waits out an election.
-	validateLimit = 5 * time.Second
+	// validateTimeout outlasts the 3 s for which a node waits out an election.
+	validateTimeout = 5 * time.Second
 	// generationSize bounds the tokens remembered, at twice this number. One
 	// that is forgotten is only asked about again.
 	generationSize = 16_384
@@ -28,12 +28,12 @@ type Validator interface {
 	Validate(ctx context.Context, lock string, token uint64) (api.Mode, error)
 }
 
-// genuineTokens remembers the grants that the cluster has confirmed. That a
+// grantCache remembers the grants that the cluster has confirmed. That a
 // token was once granted stays true; whether it is too old is the fence's call.
 //
 // The fence itself cannot serve as this memory. A made-up token just below the
 // highest seen would pass it as a reader.
-type genuineTokens struct {
+type grantCache struct {
 	mu            sync.Mutex
 	recent, older map[grant]api.Mode
 }
@@ -43,11 +43,11 @@ type grant struct {
 	token uint64
 }
 
-func (g *genuineTokens) confirm(ctx context.Context, cluster Validator, a attempt) error {
+func (g *grantCache) validate(ctx context.Context, cluster Validator, a access) error {
 	key := grant{a.lock, a.token}
-	mode, known := g.recall(key)
+	mode, known := g.get(key)
 	if !known {
-		ctx, cancel := context.WithTimeout(ctx, validateLimit)
+		ctx, cancel := context.WithTimeout(ctx, validateTimeout)
 		defer cancel()
 		var err error
 		mode, err = cluster.Validate(ctx, a.lock, a.token)
@@ -58,14 +58,14 @@ func (g *genuineTokens) confirm(ctx context.Context, cluster Validator, a attemp
 			return fmt.Errorf("ask the cluster about %q: %w", a.lock, err)
 		}
 	}
-	g.remember(key, mode)
+	g.put(key, mode)
 	if a.write && mode != api.Exclusive {
 		return fmt.Errorf("%w, and %d shares %q", errSharedWrite, a.token, a.lock)
 	}
 	return nil
 }
 
-func (g *genuineTokens) recall(key grant) (api.Mode, bool) {
+func (g *grantCache) get(key grant) (api.Mode, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	mode, known := g.recent[key]
@@ -75,7 +75,7 @@ func (g *genuineTokens) recall(key grant) (api.Mode, bool) {
 	return mode, known
 }
 
-func (g *genuineTokens) remember(key grant, mode api.Mode) {
+func (g *grantCache) put(key grant, mode api.Mode) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.recent == nil || len(g.recent) >= generationSize {

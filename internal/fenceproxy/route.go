@@ -21,11 +21,11 @@ var (
 // Routes says which lock guards a path.
 type Routes struct {
 	lock     string
-	patterns [][]part // none: lock is a plain name, and guards every path
+	patterns [][]patternSegment // none: lock is a plain name, and guards every path
 }
 
-// part is one segment of a pattern: literal text, or a wildcard.
-type part struct {
+// patternSegment is one segment of a pattern: literal text, or a wildcard.
+type patternSegment struct {
 	text     string // or the wildcard's name
 	wildcard bool
 	rest     bool // the wildcard takes all the remaining segments
@@ -62,39 +62,39 @@ func ParseRoutes(lock string, patterns []string) (Routes, error) {
 	return routes, nil
 }
 
-func parsePattern(pattern string) ([]part, error) {
-	segments, err := split(strings.TrimSpace(pattern))
+func parsePattern(pattern string) ([]patternSegment, error) {
+	segments, err := splitPath(strings.TrimSpace(pattern))
 	if err != nil {
 		return nil, err
 	}
-	var parts []part
+	var parts []patternSegment
 	for i, segment := range segments {
 		switch match := wildcard.FindStringSubmatch(segment); {
 		case match == nil && strings.ContainsAny(segment, "{}"):
 			return nil, errors.New("a wildcard is a whole segment, as in /stock/{item} or /files/{name...}")
 		case match == nil:
-			parts = append(parts, part{text: segment})
+			parts = append(parts, patternSegment{text: segment})
 		case hasWildcard(parts, match[1]):
 			return nil, fmt.Errorf("it has {%s} twice", match[1])
 		case match[2] != "" && i < len(segments)-1:
 			return nil, fmt.Errorf("%s must come last", segment)
 		default:
-			parts = append(parts, part{text: match[1], wildcard: true, rest: match[2] != ""})
+			parts = append(parts, patternSegment{text: match[1], wildcard: true, rest: match[2] != ""})
 		}
 	}
 	return parts, nil
 }
 
-func hasWildcard(parts []part, name string) bool {
-	return slices.ContainsFunc(parts, func(p part) bool { return p.wildcard && p.text == name })
+func hasWildcard(parts []patternSegment, name string) bool {
+	return slices.ContainsFunc(parts, func(p patternSegment) bool { return p.wildcard && p.text == name })
 }
 
-// split returns the decoded segments of a path, ignoring a final slash.
+// splitPath returns the decoded segments of a path, ignoring a final slash.
 //
 // It refuses whatever servers read in different ways. To many of them
 // /stock/1/../2 and /stock/2;x are item 2, and a request fenced as another
 // item would slip past item 2's fence.
-func split(escaped string) ([]string, error) {
+func splitPath(escaped string) ([]string, error) {
 	if !strings.HasPrefix(escaped, "/") {
 		return nil, errors.New("a path starts with /")
 	}
@@ -117,7 +117,7 @@ func (r Routes) lockFor(u *url.URL) (string, error) {
 	if len(r.patterns) == 0 {
 		return r.lock, nil
 	}
-	segments, err := split(u.EscapedPath())
+	segments, err := splitPath(u.EscapedPath())
 	if err != nil {
 		return "", err
 	}
@@ -130,7 +130,7 @@ func (r Routes) lockFor(u *url.URL) (string, error) {
 }
 
 // match returns the text of each wildcard, by name.
-func match(parts []part, segments []string) (map[string]string, bool) {
+func match(parts []patternSegment, segments []string) (map[string]string, bool) {
 	if len(segments) < len(parts) {
 		return nil, false
 	}
