@@ -7,8 +7,8 @@
 //
 //   - A write passes if its token is at least the highest seen.
 //   - A read passes if its token is at least the highest writer's.
-//   - Both raise the highest seen, so a new holder's first read already shuts
-//     out the old holder's write.
+//   - Both raise the highest seen, so after a new holder's first read the old
+//     holder can no longer write.
 //
 // The check and the work must be one atomic step, so the fence belongs where
 // the data is:
@@ -18,6 +18,6 @@
 //   - [Dialect], for PostgreSQL, MySQL, MariaDB and SQLite;
 //   - package redisfence, for Redis.
 //
-// Only exclusive holders may write. A semaphore's holders overlap by design,
-// so their tokens cannot fence.
+// Only exclusive holders may write. A semaphore has several holders at once,
+// so its tokens cannot be used for fencing.
 package fencing

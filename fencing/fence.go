@@ -38,8 +38,8 @@ type access struct {
 	write bool
 }
 
-// validate applies the cluster's own rules for names and tokens. Without it, one
-// huge token would shut out every real holder for ever.
+// validate applies the cluster's own rules for names and tokens. Without it, a
+// token above api.MaxToken would raise the fence past every real token for ever.
 func (a access) validate() error {
 	call := api.Call{Validate: &api.ValidateRequest{Lock: a.lock, Token: a.token}}
 	if refusal := call.Check(); refusal != nil {
@@ -48,8 +48,10 @@ func (a access) validate() error {
 	return nil
 }
 
-// fence is what a resource remembers. Neither number ever falls, and written
-// is never above seen. The zero fence admits every token.
+// fence is what a resource stores for one lock: the highest token that has read
+// or written, and the highest that has written. The zero fence passes every token.
+//
+// Invariant: neither number ever decreases, and written <= seen.
 type fence struct {
 	seen, written uint64
 }

@@ -30,7 +30,7 @@ const (
 )
 
 const (
-	// flockTimeout is how long to wait for another process to let go of the file.
+	// flockTimeout is how long to wait for another process to unlock the file.
 	flockTimeout = 200 * time.Millisecond
 	// batchDelay is how long a save waits for those of other locks, so that
 	// they share one sync.
@@ -57,7 +57,7 @@ func openFile(path string) (*fileStore, error) {
 }
 
 func openDB(path string) (*bolt.DB, error) {
-	// bbolt may write to a file as it opens it, so look before that.
+	// bbolt may write to a file as it opens it, so check the file read-only first.
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 		if err := inspect(path); err != nil {
 			return nil, err

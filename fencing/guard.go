@@ -23,18 +23,19 @@ type Guard struct {
 	closed  bool
 }
 
-// store keeps fences. Its methods may run concurrently, but never two saves of
-// one lock.
+// store keeps fences. Its methods are called concurrently, but the Guard never
+// runs two saves of one lock at once.
 type store interface {
 	load(lock string) (fence, error)
 	save(lock string, f fence) error
 	close() error
 }
 
-// nameMutex lets one caller at a time work under a lock's name.
+// nameMutex serializes the work under one lock's name. It is a channel so that
+// a context can cancel the wait.
 type nameMutex struct {
-	held chan struct{} // full while somebody works
-	refs int           // working or waiting; under Guard.mu
+	held chan struct{} // has an element while the mutex is held
+	refs int           // callers that hold it or wait for it; guarded by Guard.mu
 }
 
 // New returns a Guard that keeps its fences in memory. It suits a resource
@@ -75,7 +76,8 @@ func (g *Guard) Write(ctx context.Context, lock string, token uint64, work func(
 }
 
 // Close refuses new calls, waits for those under way, and closes the file. The
-// wait keeps the next process from admitting a newer token beside old work.
+// file stays locked during the wait, so the next process cannot pass a newer
+// token while older work still runs.
 func (g *Guard) Close() error {
 	g.mu.Lock()
 	g.closed = true
@@ -102,6 +104,9 @@ func (g *Guard) do(ctx context.Context, a access, work func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	// Invariant: the check, the save and the work all happen under the mutex, in
+	// that order. No newer token can pass between the check and the work, and a
+	// crash during the work leaves the fence raised.
 	if err := g.raise(a); err != nil {
 		return err
 	}
@@ -120,8 +125,9 @@ func (g *Guard) raise(a access) error {
 	return g.store.save(a.lock, after)
 }
 
-// precheck refuses an access that is already hopeless, without waiting for its
-// turn. A fence only rises, so a refusal is final; a pass promises nothing.
+// precheck refuses an invalid or stale access without taking the name's mutex.
+// A fence only rises, so a refusal is final. An access that passes must still
+// be checked under the mutex.
 func (g *Guard) precheck(a access) error {
 	if err := a.validate(); err != nil {
 		return err
@@ -133,6 +139,7 @@ func (g *Guard) precheck(a access) error {
 	return err
 }
 
+// ref returns the mutex for a lock's name. The caller must call unref.
 func (g *Guard) ref(lock string) (*nameMutex, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

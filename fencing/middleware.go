@@ -23,7 +23,7 @@ type HTTPConfig struct {
 	// Lock names the lock that guards what the request touches. It is
 	// required. Derive the name from whatever the handler uses to find the
 	// resource, such as r.PathValue, and never from a header: a caller that can
-	// pick its fence has none.
+	// choose the name can avoid the fence.
 	Lock func(r *http.Request) string
 	// Validator, such as a *client.Client, is asked about each token that is
 	// new to a lock. A made-up token, or another lock's, then neither passes
@@ -47,10 +47,11 @@ type HTTPConfig struct {
 // holder's write, 413 past MaxBody, and 503 if the fence's file or the cluster
 // is out of reach.
 //
-// A caller that pauses must not keep its successor waiting. So the whole request
-// is read before its turn, and the reply is sent after it; a handler can
-// neither flush nor hijack. What a reply has beyond MaxBody is sent during the
-// turn, and dropped if the caller stalls for 10 s.
+// Requests under one lock run one at a time, and a caller that pauses must not
+// block the next holder. So the middleware reads the whole request before it
+// enters the Guard, and sends the reply after it leaves; a handler can neither
+// flush nor hijack. A reply longer than MaxBody is streamed from inside the
+// Guard, and dropped if the caller stalls for 10 s.
 func (g *Guard) Middleware(config HTTPConfig) func(http.Handler) http.Handler {
 	if config.Lock == nil {
 		panic("fencing: HTTPConfig.Lock is nil")

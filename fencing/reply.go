@@ -6,15 +6,15 @@ import (
 )
 
 const (
-	// A reply that is too long to hold goes out in pieces of writeChunkBytes, and
-	// the caller has writeTimeout to take each.
+	// A reply that is too long to buffer is written in chunks of writeChunkBytes.
+	// The caller has writeTimeout to read each chunk.
 	writeTimeout    = 10 * time.Second
 	writeChunkBytes = 256 << 10
 )
 
-// bufferedReply holds back a handler's body, so that the handler's turn does not
-// depend on its caller reading. Writes never fail: a handler that has been
-// admitted runs to its end even if its caller has gone.
+// bufferedReply buffers a handler's response body, so that a caller that stops
+// reading does not keep the handler inside the Guard. Writes never fail: a
+// handler that has passed the fence runs to its end even if its caller has gone.
 type bufferedReply struct {
 	w       http.ResponseWriter
 	limit   int64
@@ -61,7 +61,7 @@ func (b *bufferedReply) spill(p []byte) {
 	}
 }
 
-// flush writes what was held back.
+// flush writes the buffered body.
 func (b *bufferedReply) flush() {
 	if len(b.body) > 0 {
 		_, _ = b.w.Write(b.body) // fails only if the caller has gone

@@ -40,9 +40,9 @@ const (
   name TEXT NOT NULL PRIMARY KEY, seen INTEGER NOT NULL, written INTEGER NOT NULL)`
 )
 
-// One upsert makes the row, locks it and raises it, so first uses cannot race.
-// A reader offers 0 for written, which is below any seen. A stale token changes
-// neither number.
+// One upsert creates the row, locks it and raises the fence, so two first uses
+// of a name cannot race. A reader binds 0 for written, which is below every
+// seen. A stale token changes neither number.
 const (
 	postgresRaise = `INSERT INTO picket_fences AS f (name, seen, written) VALUES ($1, $2, $3)
 ON CONFLICT (name) DO UPDATE SET
@@ -105,8 +105,8 @@ func (d Dialect) check(ctx context.Context, tx *sql.Tx, a access) (err error) {
 	if err != nil {
 		return fmt.Errorf("raise the fence of %q in picket_fences: %w", a.lock, err)
 	}
-	// An access passes the fence that it has raised just if it passed the one
-	// before.
+	// f is the fence after the upsert. A stale token leaves the fence unchanged,
+	// so checking against f gives the same result as checking before the upsert.
 	_, err = f.advance(a)
 	return err
 }

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// validateTimeout outlasts the 3 s for which a node waits out an election.
+	// validateTimeout is longer than the 3 s that a node waits for a new leader.
 	validateTimeout = 5 * time.Second
-	// generationSize bounds the tokens remembered, at twice this number. One
-	// that is forgotten is only asked about again.
+	// generationSize is the size of each of grantCache's two maps. An evicted
+	// token costs one more call to the cluster.
 	generationSize = 16_384
 )
 
@@ -28,11 +28,12 @@ type Validator interface {
 	Validate(ctx context.Context, lock string, token uint64) (api.Mode, error)
 }
 
-// grantCache remembers the grants that the cluster has confirmed. That a
-// token was once granted stays true; whether it is too old is the fence's call.
+// grantCache caches the grants that the cluster has confirmed. An entry never
+// expires: it says only that the token was really granted, and the fence decides
+// whether the token is stale.
 //
-// The fence itself cannot serve as this memory. A made-up token just below the
-// highest seen would pass it as a reader.
+// The fence cannot replace this cache: a made-up token between its written and
+// seen would pass as a reader.
 type grantCache struct {
 	mu            sync.Mutex
 	recent, older map[grant]api.Mode

@@ -29,15 +29,16 @@ func newForwarder(config Config) *forwarder {
 		timeout:  config.UpstreamTimeout,
 		log:      config.Log,
 		// No proxy from the environment, and no compression of its own. Idle
-		// connections go before most servers close them, since a write that
-		// meets a closing connection has an unknown outcome.
+		// connections are closed sooner than most servers close them, because a
+		// write sent on a connection that is closing has an unknown outcome.
 		transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Second},
 	}
 }
 
 func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Hanging up would not stop the upstream's work, only hide when it ends.
-	// So the request goes on even if its caller has gone.
+	// Invariant: the next request under this lock starts only after this one has
+	// ended upstream, or timed out. Closing the connection would not stop the
+	// upstream's work, so the caller's cancellation is ignored.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), f.timeout)
 	defer cancel()
 	var connected atomic.Bool

@@ -34,7 +34,7 @@ type Config struct {
 	Upstream *url.URL
 	DataDir  string
 	Routes   Routes
-	// UpstreamTimeout is how long one request may keep its lock's turn.
+	// UpstreamTimeout is how long one request may block the others under its lock.
 	UpstreamTimeout time.Duration
 	// MaxBody and Validator are those of fencing.HTTPConfig.
 	MaxBody   int64
