@@ -12,12 +12,13 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fencing"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 func open(t *testing.T, path string) *fencing.Guard {
 	t.Helper()
 	guard, err := fencing.Open(path)
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { guard.Close() })
 	return guard
 }
@@ -25,14 +26,14 @@ func open(t *testing.T, path string) *fencing.Guard {
 func readFile(t *testing.T, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	must.Do(t, err)
 	return data
 }
 
 func copyFile(t *testing.T, from string) string {
 	t.Helper()
 	to := filepath.Join(t.TempDir(), "fences.db")
-	must(t, os.WriteFile(to, readFile(t, from), 0o600))
+	must.Do(t, os.WriteFile(to, readFile(t, from), 0o600))
 	return to
 }
 
@@ -41,8 +42,8 @@ func copyFile(t *testing.T, from string) string {
 func editBolt(t *testing.T, path string, edit func(*bolt.Tx) error) {
 	t.Helper()
 	db, err := bolt.Open(path, 0o600, &bolt.Options{NoFreelistSync: true})
-	must(t, err)
-	must(t, errors.Join(db.Update(edit), db.Close()))
+	must.Do(t, err)
+	must.Do(t, errors.Join(db.Update(edit), db.Close()))
 }
 
 // formatOne was written by the first release, and must never be made again. In
@@ -82,8 +83,8 @@ func TestRefusesAFileUntouched(t *testing.T) {
 		{"unreadable format", "damaged", setFormat("one")},
 		{"no fences", "damaged", drop("fences")},
 		{"another program's", "other program", drop("picket-fencing")},
-		{"cut short", "cut short", func(t *testing.T, path string) { must(t, os.Truncate(path, 3*4096)) }},
-		{"text", "invalid database", func(t *testing.T, path string) { must(t, os.WriteFile(path, []byte("notes\n"), 0o600)) }},
+		{"cut short", "cut short", func(t *testing.T, path string) { must.Do(t, os.Truncate(path, 3*4096)) }},
+		{"text", "invalid database", func(t *testing.T, path string) { must.Do(t, os.WriteFile(path, []byte("notes\n"), 0o600)) }},
 		{"in use", "in use", func(t *testing.T, path string) { open(t, path) }},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -117,7 +118,7 @@ func TestDamagedFenceAdmitsNobody(t *testing.T) {
 func TestFenceIsInTheFileBeforeTheWork(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "fences.db")
 	var atCrash string
-	must(t, open(t, path).Read(t.Context(), "a", 34, func() error {
+	must.Do(t, open(t, path).Read(t.Context(), "a", 34, func() error {
 		atCrash = copyFile(t, path)
 		return nil
 	}))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fencing"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 func nothing() error { return nil }
@@ -30,13 +31,13 @@ func TestGuardRunsOneAtATimePerLock(t *testing.T) {
 		finish := occupy(t, guard, "a", 33)
 		done := make(chan error, 1)
 		go func() { done <- guard.Read(t.Context(), "a", 34, nothing) }()
-		must(t, guard.Write(t.Context(), "b", 1, nothing)) // would deadlock the bubble if it waited
+		must.Do(t, guard.Write(t.Context(), "b", 1, nothing)) // would deadlock the bubble if it waited
 		synctest.Wait()
 		if len(done) > 0 {
 			t.Error("34 read while 33 was writing")
 		}
 		finish()
-		must(t, <-done)
+		must.Do(t, <-done)
 	})
 }
 
@@ -50,7 +51,7 @@ func TestCancelledWaitLeavesTheFence(t *testing.T) {
 			t.Errorf("got %v, want the context's error", err)
 		}
 		finish()
-		must(t, guard.Write(t.Context(), "a", 33, nothing))
+		must.Do(t, guard.Write(t.Context(), "a", 33, nothing))
 	})
 }
 
@@ -68,7 +69,7 @@ func TestCloseWaitsForWork(t *testing.T) {
 			t.Error("a closing guard took new work")
 		}
 		finish()
-		must(t, <-closed)
+		must.Do(t, <-closed)
 	})
 }
 

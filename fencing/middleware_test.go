@@ -14,6 +14,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fencing"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -46,7 +47,7 @@ func (s *site) expect(r *http.Request, status int, code api.Code) {
 	s.handler.ServeHTTP(w, r)
 	reply := api.ErrorReply{Error: &api.Error{}}
 	if w.Code != http.StatusOK {
-		must(s.t, json.Unmarshal(w.Body.Bytes(), &reply))
+		must.Do(s.t, json.Unmarshal(w.Body.Bytes(), &reply))
 	}
 	if ran := s.ran > before; w.Code != status || reply.Error.Code != code || ran != (status == http.StatusOK) {
 		s.t.Errorf("%s %s with %q: got %d %s, and the handler ran: %t; want %d %s", r.Method, r.URL, r.Header[fencing.Header], w.Code, w.Body, ran, status, code)
@@ -117,10 +118,10 @@ func TestCallerPausedInItsDownloadIsNotWaitedFor(t *testing.T) {
 				dial := testcluster.ServePipes(t, server)
 				get := func(token string) *http.Response {
 					r, err := http.NewRequest(http.MethodGet, "http://pipe/a", nil)
-					must(t, err)
+					must.Do(t, err)
 					r.Header.Set(fencing.Header, token)
 					reply, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(r)
-					must(t, err)
+					must.Do(t, err)
 					return reply
 				}
 				start := time.Now()

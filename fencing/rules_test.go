@@ -11,17 +11,11 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fencing"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 // racers is the most callers that a test sets on one store at once.
 const racers = 6
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // resource is a store under one lock's name, with assertions.
 type resource struct {
@@ -32,7 +26,7 @@ type resource struct {
 
 func newResource(t *testing.T, s store, stock int) resource {
 	t.Helper()
-	must(t, s.put(t.Context(), holder{unfenced: true}, stock))
+	must.Do(t, s.put(t.Context(), holder{unfenced: true}, stock))
 	return resource{t, s, rand.Text()}
 }
 

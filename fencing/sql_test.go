@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/fencing"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func (s sqlStore) begin(t *testing.T) *sql.Tx {
 	t.Helper()
 	tx, err := s.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: s.isolation})
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { _ = tx.Rollback() })
 	return tx
 }
@@ -25,7 +26,7 @@ func testTransactions(t *testing.T, s sqlStore) {
 		r.writes(34, 1)
 		tx := s.begin(t)
 		_, err := tx.Exec(`UPDATE stock SET n = 99`)
-		must(t, err)
+		must.Do(t, err)
 		if err := s.dialect.Write(t.Context(), tx, r.lock, 33); !errors.Is(err, fencing.ErrStale) {
 			t.Fatalf("got %v, want ErrStale", err)
 		}
@@ -37,8 +38,8 @@ func testTransactions(t *testing.T, s sqlStore) {
 	t.Run("RollbackUndoesTheRaise", func(t *testing.T) {
 		r := newResource(t, s, 0)
 		tx := s.begin(t)
-		must(t, s.dialect.Write(t.Context(), tx, r.lock, 34))
-		must(t, tx.Rollback())
+		must.Do(t, s.dialect.Write(t.Context(), tx, r.lock, 34))
+		must.Do(t, tx.Rollback())
 		r.writes(33, 1)
 	})
 	t.Run("UnknownDialect", func(t *testing.T) {
@@ -55,7 +56,7 @@ func testOverlappingTransactions(t *testing.T, s sqlStore) {
 		r.writes(33, 1)
 		paused := s.begin(t)
 		var fences int
-		must(t, paused.QueryRow(`SELECT count(*) FROM picket_fences`).Scan(&fences))
+		must.Do(t, paused.QueryRow(`SELECT count(*) FROM picket_fences`).Scan(&fences))
 		r.writes(34, 2)
 		if err := s.dialect.Write(t.Context(), paused, r.lock, 33); !errors.Is(err, fencing.ErrStale) && !isSerializationFailure(err) {
 			t.Fatalf("a write from an old snapshot: got %v, want a refusal", err)
@@ -65,7 +66,7 @@ func testOverlappingTransactions(t *testing.T, s sqlStore) {
 		r, other := newResource(t, s, 0), newResource(t, s, 0)
 		r.writes(33, 2)
 		admitted := s.begin(t)
-		must(t, s.dialect.Write(t.Context(), admitted, r.lock, 33)) // which changes neither number
+		must.Do(t, s.dialect.Write(t.Context(), admitted, r.lock, 33)) // which changes neither number
 		other.reads(1, 2)
 
 		read := make(chan error, 1)
@@ -78,9 +79,9 @@ func testOverlappingTransactions(t *testing.T, s sqlStore) {
 		}()
 		s.awaitBlocked(t)
 		_, err := admitted.Exec(`UPDATE stock SET n = 1`)
-		must(t, err)
-		must(t, admitted.Commit())
-		must(t, <-read)
+		must.Do(t, err)
+		must.Do(t, admitted.Commit())
+		must.Do(t, <-read)
 	})
 }
 

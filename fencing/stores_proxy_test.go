@@ -15,6 +15,7 @@ import (
 
 	"github.com/picketlock/picket/fencing"
 	"github.com/picketlock/picket/internal/fenceproxy"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -77,9 +78,9 @@ func testProxy(t *testing.T) {
 	}
 	var err error
 	config.Upstream, err = fenceproxy.ParseUpstream(upstream.URL)
-	must(t, err)
+	must.Do(t, err)
 	config.Routes, err = fenceproxy.ParseRoutes("{name}", []string{"/{name...}"})
-	must(t, err)
+	must.Do(t, err)
 	s := proxyStore{"http://" + config.Listen, upstream.URL, &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: racers}}}
 
 	start := func() (stop func()) {
@@ -93,7 +94,7 @@ func testProxy(t *testing.T) {
 		return func() {
 			s.client.CloseIdleConnections()
 			cancel()
-			must(t, <-done)
+			must.Do(t, <-done)
 		}
 	}
 	stop := start()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/picketlock/picket/fencing"
 	"github.com/picketlock/picket/fencing/redisfence"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 	"github.com/picketlock/picket/internal/testing/testdb"
 )
@@ -82,7 +83,7 @@ func testFile(t *testing.T) {
 	s := &guardStore{guard: open(t, path)}
 	testRules(t, s)
 	testRestart(t, s, func() {
-		must(t, s.guard.Close())
+		must.Do(t, s.guard.Close())
 		s.guard = open(t, path)
 	})
 }
@@ -96,7 +97,7 @@ type sqlStore struct {
 func openSQL(t *testing.T, driver, dsn string, dialect fencing.Dialect) sqlStore {
 	t.Helper()
 	db, err := sql.Open(driver, dsn)
-	must(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { db.Close() })
 	db.SetMaxIdleConns(racers)
 	for _, statement := range []string{
@@ -105,7 +106,7 @@ func openSQL(t *testing.T, driver, dsn string, dialect fencing.Dialect) sqlStore
 		`INSERT INTO stock SELECT 1, 0 WHERE NOT EXISTS (SELECT 1 FROM stock)`,
 	} {
 		_, err := db.ExecContext(t.Context(), statement)
-		must(t, err)
+		must.Do(t, err)
 	}
 	return sqlStore{db: db, dialect: dialect}
 }
@@ -169,7 +170,7 @@ func testSQLite(t *testing.T) {
 	testRules(t, s)
 	testTransactions(t, s)
 	testRestart(t, &s, func() {
-		must(t, s.db.Close())
+		must.Do(t, s.db.Close())
 		s = openSQL(t, "sqlite", dsn, fencing.SQLite)
 	})
 }
@@ -182,7 +183,7 @@ func testPostgreSQL(t *testing.T) {
 func testMariaDB(t *testing.T) {
 	server := testdb.MariaDB(t)
 	config, err := mysql.ParseDSN(server.DSN)
-	must(t, err)
+	must.Do(t, err)
 	config.ClientFoundRows = true // which misleads a check that counts rows
 	testSQLServer(t, server, "mysql", config.FormatDSN(), fencing.MySQL)
 }
@@ -197,7 +198,7 @@ func testSQLServer(t *testing.T, server *testdb.Server, driver, dsn string, dial
 		})
 	}
 	testRestart(t, &s, func() {
-		must(t, s.db.Close())
+		must.Do(t, s.db.Close())
 		server.Crash()
 		s = openSQL(t, driver, dsn, dialect)
 	})

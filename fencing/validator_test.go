@@ -12,19 +12,20 @@ import (
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/fencing"
 	"github.com/picketlock/picket/internal/server"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 func TestValidation(t *testing.T) {
 	t.Parallel()
 	cluster, err := server.StartCluster(t.Context(), server.ClusterConfig{Nodes: 1, Log: slog.New(slog.DiscardHandler)})
-	must(t, err)
+	must.Do(t, err)
 	defer cluster.Close()
 	picket, err := client.New(client.Config{Endpoints: cluster.Endpoints()})
-	must(t, err)
+	must.Do(t, err)
 	defer picket.Close()
 	acquire := func(lock string, options ...client.Option) (id, token string) {
 		grant, err := picket.Acquire(t.Context(), lock, append(options, client.TTL(time.Hour))...)
-		must(t, err)
+		must.Do(t, err)
 		return grant.ID, strconv.FormatUint(grant.Token, 10)
 	}
 	var log strings.Builder
@@ -45,7 +46,7 @@ func TestValidation(t *testing.T) {
 	s.expect(request("GET", "c", nil, reader), 200, "")
 	s.expect(request("PUT", "c", nil, reader), 403, api.CodeForbidden)
 
-	must(t, picket.Release(t.Context(), firstID))
+	must.Do(t, picket.Release(t.Context(), firstID))
 	_, second := acquire("a")
 	s.expect(request("GET", "a", nil, second), 200, "")
 
