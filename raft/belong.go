@@ -11,6 +11,9 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/raft/internal/datadir"
+	"github.com/picketlock/picket/raft/internal/nodeid"
 )
 
 const (
@@ -88,7 +91,7 @@ func (n *Node) findPlace(ctx context.Context) error {
 	}
 	for _, r := range replies {
 		if r.Cluster != "" && r.Cluster != n.Cluster() {
-			silence = errors.Join(silence, fmt.Errorf("%s belongs to another cluster: check --peers and --data-dir", nameOf(r.ID)))
+			silence = errors.Join(silence, fmt.Errorf("%s belongs to another cluster: check --peers and --data-dir", nodeid.Name(r.ID)))
 		}
 	}
 	return errors.Join(errors.New("no leader: a majority of the members must be running and able to reach each other"), silence)
@@ -137,7 +140,7 @@ func (n *Node) chooseCluster(ctx context.Context, replies []*reply, silence erro
 		if slices.ContainsFunc(known, func(r *reply) bool { return r.Cluster != known[0].Cluster }) {
 			return errors.New("the nodes in --peers belong to different clusters")
 		}
-		return n.updateIdentity(func(id *identity) { id.founding = known[0].founding })
+		return n.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = known[0].Founding })
 	}
 	if silence != nil {
 		return fmt.Errorf("a new cluster is formed once every node in --peers answers: %w", silence)
@@ -145,10 +148,10 @@ func (n *Node) chooseCluster(ctx context.Context, replies []*reply, silence erro
 	ours := sortedPeers(n.config.Peers)
 	for _, r := range replies {
 		if !r.Empty {
-			return fmt.Errorf("%s is forming the cluster", nameOf(r.ID))
+			return fmt.Errorf("%s is forming the cluster", nodeid.Name(r.ID))
 		}
 		if !slices.Equal(sortedPeers(r.Peers), ours) {
-			return fmt.Errorf("%s has other --peers: a new cluster needs the same list on every node", nameOf(r.ID))
+			return fmt.Errorf("%s has other --peers: a new cluster needs the same list on every node", nodeid.Name(r.ID))
 		}
 	}
 	if count := len(ours); count != 1 && count != 3 && count != 5 {
@@ -169,13 +172,13 @@ func sortedPeers(peers []Peer) []Peer {
 // found forms a cluster of the founders, with the most careful of their flags.
 // The cluster's id is stored last: see undoFounding.
 func (n *Node) found(ctx context.Context, founders []*reply) error {
-	settled := founding{Cluster: rand.Text()}
+	settled := datadir.Founding{Cluster: rand.Text()}
 	var members hraft.Configuration
 	for _, r := range founders {
 		settled.TokenFloor, settled.HoldOff = max(settled.TokenFloor, r.TokenFloor), max(settled.HoldOff, r.HoldOff)
-		members.Servers = append(members.Servers, hraft.Server{ID: r.ID, Address: joinAddress(r.ID, n.config.addressOf(nameOf(r.ID)))})
+		members.Servers = append(members.Servers, hraft.Server{ID: r.ID, Address: nodeid.Address(r.ID, n.config.addressOf(nodeid.Name(r.ID)))})
 	}
-	if err := n.updateIdentity(func(id *identity) { id.founding = founding{} }); err != nil {
+	if err := n.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = datadir.Founding{} }); err != nil {
 		return err
 	}
 	if err := await(context.WithoutCancel(ctx), n.raft.BootstrapCluster(members)); err != nil {
@@ -183,7 +186,7 @@ func (n *Node) found(ctx context.Context, founders []*reply) error {
 		return err
 	}
 	n.log.Info("formed a new cluster", "nodes", len(founders))
-	return n.updateIdentity(func(id *identity) { id.founding = settled })
+	return n.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = settled })
 }
 
 // catchUp is how far a leader had got when this node began to follow it.
@@ -217,7 +220,7 @@ func (n *Node) catchUp(ctx context.Context, target *catchUp) error {
 	if !n.isVoter() || n.machine.appliedIndex() < target.applied {
 		return errors.New("catching up with the leader")
 	}
-	if err := n.updateIdentity(func(id *identity) { id.Joined = true }); err != nil {
+	if err := n.storage.updateIdentity(func(id *datadir.Identity) { id.Joined = true }); err != nil {
 		return err
 	}
 	n.caughtUp.Store(view)

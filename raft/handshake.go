@@ -16,6 +16,9 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/raft/internal/datadir"
+	"github.com/picketlock/picket/raft/internal/nodeid"
 )
 
 // Every exchange between nodes begins as an HTTP Upgrade on the API's port:
@@ -68,7 +71,7 @@ type reply struct {
 	// Empty says that the node has no part in any cluster yet. Its founding is
 	// then what its flags ask for.
 	Empty bool `json:"empty"`
-	founding
+	datadir.Founding
 	Peers  []Peer `json:"peers"`
 	Leader Peer   `json:"leader"`
 	// Applied is zero unless the node leads, and is current.
@@ -115,7 +118,7 @@ func (n *Node) greet(ctx context.Context, to Peer, g greeting) (net.Conn, *reply
 	if err != nil {
 		return nil, nil, err
 	}
-	id := n.identity.Load()
+	id := n.storage.identity()
 	g.Cluster, g.From, g.Joined, g.Address = id.Cluster, n.id, id.Joined, n.config.addressOf(n.config.Name)
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	r, err := n.converse(conn, to, &g)
@@ -168,8 +171,8 @@ func (n *Node) converse(conn net.Conn, to Peer, g *greeting) (*reply, error) {
 	if !n.proves(r.Proof, "reply", ours, theirs) {
 		return nil, errSecret
 	}
-	if nameOf(r.ID) != to.Name {
-		return nil, refusal(fmt.Sprintf("the node at that address is %s: check --peers", nameOf(r.ID)))
+	if nodeid.Name(r.ID) != to.Name {
+		return nil, refusal(fmt.Sprintf("the node at that address is %s: check --peers", nodeid.Name(r.ID)))
 	}
 	return &r, nil
 }
@@ -244,9 +247,9 @@ func (n *Node) respond(ctx context.Context, g *greeting) *reply {
 
 func (n *Node) describe() *reply {
 	view := n.View()
-	r := &reply{ID: n.id, Version: n.config.Version, Peers: n.config.Peers, Leader: view.Leader, Empty: n.empty(), founding: n.identity.Load().founding}
+	r := &reply{ID: n.id, Version: n.config.Version, Peers: n.config.Peers, Leader: view.Leader, Empty: n.empty(), Founding: n.storage.identity().Founding}
 	if r.Empty {
-		r.founding = founding{TokenFloor: n.config.TokenFloor, HoldOff: n.config.HoldOff}
+		r.Founding = datadir.Founding{TokenFloor: n.config.TokenFloor, HoldOff: n.config.HoldOff}
 	}
 	if view.Local() && view.reign.open.Load() {
 		r.Applied = n.machine.appliedIndex()

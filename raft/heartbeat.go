@@ -21,7 +21,7 @@ func (a attended) StoreLogs(entries []*hraft.Log) error {
 func (n *Node) answerHeartbeat(rpc hraft.RPC) {
 	<-n.transport.started
 	answer := &hraft.AppendEntriesResponse{Term: n.raft.CurrentTerm()}
-	if n.store.stalled.Load() {
+	if n.storage.stalled() {
 		rpc.Respond(answer, errStalled)
 		return
 	}

@@ -13,6 +13,8 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/raft/internal/datadir"
 )
 
 const (
@@ -47,7 +49,7 @@ func (m *machine) Apply(log *hraft.Log) any {
 	defer m.mu.Unlock()
 	if err != nil {
 		m.broken = true
-		m.fail(damaged(fmt.Errorf("log entry %d: %w", log.Index, err)))
+		m.fail(datadir.Damaged(fmt.Errorf("log entry %d: %w", log.Index, err)))
 	}
 	if m.broken {
 		return nil
@@ -113,7 +115,7 @@ func (m *machine) Restore(r io.ReadCloser) error {
 		state, err = fsm.Restore(r)
 	}
 	if err != nil {
-		m.fail(damaged(fmt.Errorf("snapshot: %w", err)))
+		m.fail(datadir.Damaged(fmt.Errorf("snapshot: %w", err)))
 		return err
 	}
 	m.mu.Lock()
@@ -144,7 +146,7 @@ func (n *Node) Read(read func(*fsm.State)) <-chan struct{} {
 
 // takeSnapshots goes by bytes as well as entries, which Raft's own rule does not.
 func (n *Node) takeSnapshots(ctx context.Context) {
-	for m := n.machine; sleep(ctx, snapshotCheck); {
+	for m := n.machine; clock.Sleep(ctx, snapshotCheck); {
 		if m.entriesSince.Load() < n.config.SnapshotEntries && m.bytesSince.Load() < max(snapshotBytes, m.snapshotSize.Load()) {
 			continue
 		}

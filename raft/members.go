@@ -10,6 +10,8 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/raft/internal/nodeid"
 )
 
 // The methods that change members or the leader work on the leader alone. They
@@ -33,7 +35,7 @@ func (n *Node) members() []hraft.Server { return n.raft.GetConfiguration().Confi
 
 func (n *Node) member(name string) (hraft.Server, bool) {
 	for _, m := range n.members() {
-		if nameOf(m.ID) == name {
+		if nodeid.Name(m.ID) == name {
 			return m, true
 		}
 	}
@@ -75,14 +77,14 @@ func awaitChange(ctx context.Context, future hraft.Future) error {
 // admit serves a node that asks to join, or has a new address.
 func (n *Node) admit(ctx context.Context, g *greeting) error {
 	return n.change(ctx, func(ctx context.Context) error {
-		m, ok := n.member(nameOf(g.From))
+		m, ok := n.member(nodeid.Name(g.From))
 		switch {
-		case ok && m.Address == joinAddress(g.From, g.Address):
+		case ok && m.Address == nodeid.Address(g.From, g.Address):
 			return nil
 		case g.Joined && m.ID != g.From:
 			return errRemoved
 		}
-		return n.add(ctx, Peer{nameOf(g.From), g.Address}, g.From)
+		return n.add(ctx, Peer{nodeid.Name(g.From), g.Address}, g.From)
 	})
 }
 
@@ -102,7 +104,7 @@ func (n *Node) add(ctx context.Context, node Peer, id hraft.ServerID) error {
 	case !r.Empty && r.Cluster != n.Cluster():
 		return unsafeChange("%s belongs to another cluster: empty its data folder, and list this cluster's nodes in its --peers", node.Name)
 	}
-	address := joinAddress(r.ID, node.Address)
+	address := nodeid.Address(r.ID, node.Address)
 	old, ok := n.member(node.Name)
 	switch {
 	case ok && old.Address == address:
@@ -171,7 +173,7 @@ func (n *Node) MoveLeader(ctx context.Context, name string) error {
 			return nil
 		}
 		return n.handOver(ctx, slices.DeleteFunc(n.voters(), func(m hraft.Server) bool {
-			return m.ID == n.id || name != "" && nameOf(m.ID) != name
+			return m.ID == n.id || name != "" && nodeid.Name(m.ID) != name
 		}))
 	})
 }
@@ -198,12 +200,12 @@ func (n *Node) handOver(ctx context.Context, heirs []hraft.Server) error {
 			}
 			needed, pause = n.raft.LastIndex(), tendCheck
 		}
-		if !sleep(ctx, pause) {
-			return unsafeChange("%s did not take the lead in time: it may be far behind; see picket status", nameOf(heir.ID))
+		if !clock.Sleep(ctx, pause) {
+			return unsafeChange("%s did not take the lead in time: it may be far behind; see picket status", nodeid.Name(heir.ID))
 		}
 	}
 	// Callers go on to ask who leads, and should not be told of the old view.
-	for n.View().Local() && n.raft.State() != hraft.Leader && sleep(ctx, rollCheck) {
+	for n.View().Local() && n.raft.State() != hraft.Leader && clock.Sleep(ctx, rollCheck) {
 	}
 	return nil
 }
@@ -215,7 +217,7 @@ func (n *Node) rollCall(ctx context.Context, members []hraft.Server, enough int)
 		live := slices.DeleteFunc(slices.Clone(members), func(m hraft.Server) bool {
 			return m.ID != n.id && n.transport.contact(m.ID).answered.Before(start)
 		})
-		if len(live) >= min(enough, len(members)) || time.Since(start) > rollTimeout || !sleep(ctx, rollCheck) {
+		if len(live) >= min(enough, len(members)) || time.Since(start) > rollTimeout || !clock.Sleep(ctx, rollCheck) {
 			return live
 		}
 	}
@@ -228,7 +230,7 @@ func (n *Node) tendMembers(ctx context.Context) {
 	var led *reign
 	var since time.Time
 	absent := map[hraft.ServerID]bool{}
-	for ; sleep(ctx, tendCheck); committed = n.raft.CommitIndex() {
+	for ; clock.Sleep(ctx, tendCheck); committed = n.raft.CommitIndex() {
 		r := n.View().reign
 		if r == nil || r != led {
 			led, since = r, time.Now()
@@ -245,10 +247,10 @@ func (n *Node) tendMembers(ctx context.Context) {
 			gone := c.failure != nil && time.Since(c.answered) > patience && time.Since(since) > patience
 			if gone && !absent[m.ID] {
 				absent[m.ID] = true
-				n.log.Warn("a member does not answer", "member", nameOf(m.ID), "error", c.failure)
+				n.log.Warn("a member does not answer", "member", nodeid.Name(m.ID), "error", c.failure)
 			} else if absent[m.ID] && n.reachable(c) {
 				delete(absent, m.ID)
-				n.log.Info("a member answers again", "member", nameOf(m.ID))
+				n.log.Info("a member answers again", "member", nodeid.Name(m.ID))
 			}
 		}
 	}
@@ -262,6 +264,6 @@ func (n *Node) promote(ctx context.Context, m hraft.Server) {
 		return awaitChange(ctx, n.raft.AddVoter(m.ID, m.Address, 0, commitTimeout))
 	})
 	if err == nil {
-		n.log.Info("a member has caught up, and votes", "member", nameOf(m.ID))
+		n.log.Info("a member has caught up, and votes", "member", nodeid.Name(m.ID))
 	}
 }

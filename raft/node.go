@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,10 +16,10 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/raft/internal/datadir"
 )
 
 const (
-	cachedEntries   = 128
 	entriesPerRPC   = 16
 	maxTrailingLogs = 1024
 )
@@ -30,8 +31,7 @@ type Node struct {
 	config    Config
 	log       *slog.Logger
 	id        hraft.ServerID
-	identity  atomic.Pointer[identity]
-	store     *store
+	storage   *storage
 	machine   *machine
 	streams   *streams
 	transport *transport
@@ -66,8 +66,8 @@ func Open(config Config) (*Node, error) {
 		if n.transport != nil {
 			n.transport.Close()
 		}
-		if n.store != nil {
-			n.store.Close()
+		if n.storage != nil {
+			n.storage.close()
 		}
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func Open(config Config) (*Node, error) {
 
 	var ctx context.Context
 	ctx, n.stop = context.WithCancel(n.alive)
-	for _, work := range []func(context.Context){n.follow, n.missLeader, n.belong, n.tendMembers, n.takeSnapshots, n.store.watch} {
+	for _, work := range []func(context.Context){n.follow, n.missLeader, n.belong, n.tendMembers, n.takeSnapshots, n.storage.watch} {
 		n.workers.Go(func() { work(ctx) })
 	}
 	return n, nil
@@ -83,17 +83,13 @@ func Open(config Config) (*Node, error) {
 
 func (n *Node) startRaft() error {
 	logger := newLogBridge(n.log)
-	snapshots, err := n.openFolder(logger)
-	if err != nil {
+	var err error
+	if n.storage, err = openStorage(&n.config, n.metrics.diskWrite, n.failFolder, n.mayOverlap, logger); err != nil {
 		return err
 	}
-	cache, err := hraft.NewLogCache(cachedEntries, n.store)
-	if err != nil {
-		return err
-	}
-	n.transport, n.store.mayOverlap = newTransport(n, logger), n.mayOverlap
-	if n.raft, err = hraft.NewRaft(n.raftConfig(logger), n.machine, attended{gapless{cache}, n}, n.store, snapshots, n.transport); err != nil {
-		return damaged(err)
+	n.id, n.transport = n.storage.identity().ID, newTransport(n, logger)
+	if n.raft, err = hraft.NewRaft(n.raftConfig(logger), n.machine, attended{n.storage.log, n}, n.storage.stable, n.storage.snapshots, n.transport); err != nil {
+		return datadir.Damaged(err)
 	}
 	close(n.transport.started)
 	return nil
@@ -119,6 +115,20 @@ func (n *Node) fail(err error) {
 
 func (n *Node) failFolder(err error) { n.fail(n.folderError(err)) }
 
+// folderError names the flag that leads to a fault in the data folder.
+func (n *Node) folderError(err error) error {
+	return fmt.Errorf("--data-dir %s: %w", n.config.DataDir, err)
+}
+
+// mayOverlap reports whether entries cannot commit without a follower's answer.
+// Only Raft's main loop calls it, so the role and the members hold still.
+func (n *Node) mayOverlap(entries []*hraft.Log) bool {
+	<-n.transport.started
+	return n.raft.State() == hraft.Leader &&
+		!slices.ContainsFunc(entries, func(entry *hraft.Log) bool { return entry.Type != hraft.LogCommand }) &&
+		slices.ContainsFunc(n.members(), func(m hraft.Server) bool { return m.Suffrage == hraft.Voter && m.ID != n.id })
+}
+
 // Done closes when the node has failed, or was closed.
 func (n *Node) Done() <-chan struct{} { return n.alive.Done() }
 
@@ -134,7 +144,7 @@ func (n *Node) Err() error {
 func (n *Node) Name() string { return n.config.Name }
 
 // Cluster returns the cluster's id, or "" before the node has one.
-func (n *Node) Cluster() string { return n.identity.Load().Cluster }
+func (n *Node) Cluster() string { return n.storage.identity().Cluster }
 
 // Leave readies the node to stop: it reports itself not ready and, if it
 // leads, hands the lead to a live voter.
@@ -154,11 +164,11 @@ func (n *Node) Close() error {
 	n.fail(errClosed)
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	if n.store.stalled.Load() {
+	if n.storage.stalled() {
 		cancel()
 	}
 	closed := make(chan error, 1)
-	go func() { closed <- errors.Join(n.raft.Shutdown().Error(), n.store.Close()) }()
+	go func() { closed <- errors.Join(n.raft.Shutdown().Error(), n.storage.close()) }()
 	select {
 	case err := <-closed:
 		return err

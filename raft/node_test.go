@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	hraft "github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -71,39 +70,14 @@ func listen(t *testing.T, n *Node) Peer {
 	return Peer{n.Name(), server.Listener.Addr().String()}
 }
 
-func TestHalfAFolderIsRefused(t *testing.T) {
-	for name, damage := range map[string]func(dir string) error{
-		"no log":      func(dir string) error { return os.Remove(filepath.Join(dir, logFile)) },
-		"empty log":   func(dir string) error { return os.Truncate(filepath.Join(dir, logFile), 0) },
-		"garbled log": func(dir string) error { return os.WriteFile(filepath.Join(dir, logFile), make([]byte, 1<<16), 0o600) },
-		"no identity": func(dir string) error { return os.Remove(filepath.Join(dir, identityFile)) },
-		"cut short":   func(dir string) error { return os.Truncate(filepath.Join(dir, identityFile), 20) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			dir := t.TempDir()
-			if err := errors.Join(awaitReady(t, open(t, testConfig(dir))).Close(), damage(dir)); err != nil {
-				t.Fatal(err)
-			}
-			for range 2 { // the first try must not make the folder look sound
-				if n, err := Open(testConfig(dir)); err == nil {
-					n.Close()
-					t.Fatal("the node started")
-				} else if !strings.Contains(err.Error(), "--data-dir") || !strings.Contains(err.Error(), "damaged") {
-					t.Fatalf("the error is %q", err)
-				}
-			}
-		})
-	}
-}
-
 func TestFounderThatStoppedHalfwayStartsAfresh(t *testing.T) {
 	dir := t.TempDir()
 	n := open(t, testConfig(dir, "n2", "n3"))
 	n.stop()
 	n.workers.Wait()
-	before := *n.identity.Load()
-	if err := errors.Join(n.found(t.Context(), []*reply{n.describe(), {ID: "n2/gone"}}), n.Close(), before.write(dir)); err != nil {
+	identityFile := filepath.Join(dir, "node.json")
+	before := must.Get(os.ReadFile(identityFile))
+	if err := errors.Join(n.found(t.Context(), []*reply{n.describe(), {ID: "n2/gone"}}), n.Close(), os.WriteFile(identityFile, before, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	if members := awaitReady(t, open(t, testConfig(dir))).members(); len(members) != 1 {
@@ -180,21 +154,6 @@ func TestParsePeers(t *testing.T) {
 		if want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%q: got %v, want an error with %q", text, err, want)
 		}
-	}
-}
-
-func TestUnfinishedSnapshotIsRemoved(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "data [1]")
-	snapshots, err := hraft.NewFileSnapshotStore(dir, 1, io.Discard)
-	if err == nil {
-		_, err = snapshots.Create(hraft.SnapshotVersionMax, 5, 1, hraft.Configuration{}, 1, nil)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	open(t, testConfig(dir))
-	if left, err := os.ReadDir(filepath.Join(dir, "snapshots")); err != nil || len(left) > 0 {
-		t.Fatalf("snapshots/ holds %v (error %v)", left, err)
 	}
 }
 

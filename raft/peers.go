@@ -9,6 +9,10 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/raft/internal/nodeid"
 )
 
 // Peer is a node's name, and the HOST:PORT at which the others reach it.
@@ -70,4 +74,9 @@ func ParsePeers(text string) ([]Peer, error) {
 		return nil, errors.New("a cluster has at most " + strconv.Itoa(maxMembers) + " members")
 	}
 	return peers, nil
+}
+
+func splitAddress(address hraft.ServerAddress) (hraft.ServerID, Peer) {
+	id, hostPort := nodeid.Split(address)
+	return id, Peer{Name: nodeid.Name(id), Address: hostPort}
 }

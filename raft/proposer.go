@@ -9,6 +9,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/clock"
 )
 
 const (
@@ -48,7 +49,7 @@ func (r *reign) run(ctx context.Context) {
 			r.observe()
 		case errors.Is(err, hraft.ErrLeadershipTransferInProgress):
 			r.putBack(p)
-			sleep(ctx, transferPause)
+			clock.Sleep(ctx, transferPause)
 		case errors.Is(err, ErrNotApplied):
 			r.putBack(p)
 			r.end(nil)
@@ -63,7 +64,7 @@ func (r *reign) run(ctx context.Context) {
 
 // begin opens the term, and starts the clock where the last entry left it.
 func (r *reign) begin() bool {
-	founding := r.node.identity.Load().founding
+	founding := r.node.storage.identity().Founding
 	if _, err := r.commit(&fsm.Entry{Open: true, TokenFloor: founding.TokenFloor, HoldOff: founding.HoldOff}); err != nil {
 		return false
 	}

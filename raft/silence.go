@@ -6,6 +6,8 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/internal/clock"
 )
 
 // silenceLooks is how many looks at a silent leader, each about an eighth of
@@ -20,7 +22,7 @@ func (n *Node) missLeader(ctx context.Context) {
 	step := n.config.ElectionTimeout / 8
 	var heard time.Time
 	// The jitter keeps two followers from standing at the same moment.
-	for looks := 0; sleep(ctx, step/2+rand.N(step)); {
+	for looks := 0; clock.Sleep(ctx, step/2+rand.N(step)); {
 		if last := n.raft.LastContact(); !last.Equal(heard) || n.raft.State() != hraft.Follower {
 			heard, looks = last, 0
 		} else if looks++; looks >= silenceLooks && !last.IsZero() && time.Since(last) > n.config.ElectionTimeout {

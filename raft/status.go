@@ -9,6 +9,8 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/raft/internal/nodeid"
 )
 
 // Ready reports whether the node is a voter that has caught up with its leader.
@@ -36,7 +38,7 @@ func (n *Node) Status() api.Status {
 
 func (n *Node) state() string {
 	self, _ := n.member(n.config.Name)
-	switch id := n.identity.Load(); {
+	switch id := n.storage.identity(); {
 	case n.alive.Err() != nil:
 		return "stopped"
 	case id.Cluster == "":
@@ -50,7 +52,7 @@ func (n *Node) state() string {
 }
 
 func (n *Node) sortedMembers() []hraft.Server {
-	return slices.SortedFunc(slices.Values(n.members()), func(a, b hraft.Server) int { return strings.Compare(nameOf(a.ID), nameOf(b.ID)) })
+	return slices.SortedFunc(slices.Values(n.members()), func(a, b hraft.Server) int { return strings.Compare(nodeid.Name(a.ID), nodeid.Name(b.ID)) })
 }
 
 func describeMember(m hraft.Server) api.Member {
@@ -74,7 +76,7 @@ func (n *Node) Health() (*api.Cluster, error) {
 		return m.ID != n.id && (c.term != view.term || c.match == 0 && c.failure == nil)
 	}
 	for time.Since(view.reign.began) < rollTimeout && slices.ContainsFunc(n.members(), unheard) {
-		if !sleep(view.Current, rollCheck) {
+		if !clock.Sleep(view.Current, rollCheck) {
 			return nil, ErrNotApplied
 		}
 	}

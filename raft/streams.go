@@ -9,6 +9,8 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/raft/internal/nodeid"
 )
 
 var errNoConnection = errors.New("cannot connect")
@@ -138,7 +140,7 @@ func cut(conn net.Conn) {
 
 func (s *streams) Addr() net.Addr {
 	n := s.node
-	return streamAddr(joinAddress(n.id, n.config.addressOf(n.config.Name)))
+	return streamAddr(nodeid.Address(n.id, n.config.addressOf(n.config.Name)))
 }
 
 type streamAddr string

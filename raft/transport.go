@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/internal/clock"
 )
 
 const (
@@ -80,7 +82,7 @@ func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, req
 	// its own that this call has not compared with the leader's.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, last)
 	for {
-		if t.node.store.stalled.Load() {
+		if t.node.storage.stalled() {
 			return errStalled // silence lets another node lead
 		}
 		sent := time.Now()
@@ -88,7 +90,7 @@ func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, req
 		// The answer is held (see overlap.go) before it is noted, or a hand-over
 		// would take the member for caught up while Raft does not.
 		if err == nil && len(req.Entries) > 0 {
-			if err := t.node.store.syncedTo(last); err != nil {
+			if err := t.node.storage.syncedTo(last); err != nil {
 				return err
 			}
 		}
@@ -159,6 +161,6 @@ func pastDeadConnections(call func() error) error {
 func (t *transport) pause(to hraft.ServerAddress, term uint64) bool {
 	<-t.started
 	n := t.node
-	return sleep(n.alive, retryPause) && n.raft.State() == hraft.Leader && n.raft.CurrentTerm() == term &&
+	return clock.Sleep(n.alive, retryPause) && n.raft.State() == hraft.Leader && n.raft.CurrentTerm() == term &&
 		slices.ContainsFunc(n.members(), func(m hraft.Server) bool { return m.Address == to })
 }

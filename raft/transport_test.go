@@ -15,13 +15,14 @@ import (
 
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/testing/testcluster"
+	"github.com/picketlock/picket/raft/internal/nodeid"
 )
 
 // openOwnPeer returns a node, and the address at which its own transport
 // reaches it as it would a peer.
 func openOwnPeer(t *testing.T) (*Node, hraft.ServerAddress) {
 	n := awaitReady(t, open(t, testConfig(t.TempDir())))
-	return n, joinAddress(n.id, listen(t, n).Address)
+	return n, nodeid.Address(n.id, listen(t, n).Address)
 }
 
 func TestVotesReachAPeerThatRestarted(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/internal/clock"
 )
 
 // viewCheck bounds the delay after a wake-up that Raft dropped or sent early.
@@ -80,7 +82,7 @@ func (n *Node) follow(ctx context.Context) {
 		case <-ticker.C:
 		case <-reigning:
 			replace(&View{})
-			sleep(ctx, transferPause)
+			clock.Sleep(ctx, transferPause)
 		case <-ctx.Done():
 			return
 		}
@@ -90,7 +92,7 @@ func (n *Node) follow(ctx context.Context) {
 // look reads the leader from Raft. A view with no leader has no term either.
 func (n *Node) look() *View {
 	address, id := n.raft.LeaderWithID()
-	if id == "" || n.Cluster() == "" || id == n.id && (n.raft.State() != hraft.Leader || n.store.stalled.Load()) {
+	if id == "" || n.Cluster() == "" || id == n.id && (n.raft.State() != hraft.Leader || n.storage.stalled()) {
 		return &View{}
 	}
 	_, leader := splitAddress(address)

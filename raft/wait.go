@@ -2,7 +2,6 @@ package raft
 
 import (
 	"context"
-	"time"
 
 	hraft "github.com/hashicorp/raft"
 )
@@ -16,16 +15,6 @@ func await(ctx context.Context, future hraft.Future) error {
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -1,4 +1,11 @@
-package raft
+// Package logstore keeps the Raft log, the term and the vote on disk, behind
+// hashicorp/raft's LogStore and StableStore.
+//
+// To raft-boltdb it adds a checksum on each entry, a safe order for the two
+// writes of a vote, a leader's write that overlaps its followers' (overlap.go),
+// and a watch for writes that stall. Any failure stops the node: hashicorp/raft
+// alone would log it and go on leading.
+package logstore
 
 import (
 	"bytes"
@@ -19,10 +26,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/picketlock/picket/internal/clock"
 )
 
 const (
-	logFile = "raft.db"
+	// File is the name of the bbolt file in the data folder.
+	File = "raft.db"
 
 	// The Raft library's names for what it stores.
 	keyCurrentTerm   = "CurrentTerm"
@@ -39,9 +49,9 @@ const (
 	ticksToStop  = 100
 )
 
-// store is the Raft log and votes in bbolt, with a checksum on each entry. It
+// Store is the Raft log and votes in bbolt, with a checksum on each entry. It
 // reports any failure to fail: Raft itself would log it and go on leading.
-type store struct {
+type Store struct {
 	*raftboltdb.BoltStore
 	fault   func() error
 	latency prometheus.Observer
@@ -49,7 +59,9 @@ type store struct {
 
 	voteTerm uint64 // held back until the candidate is stored; Raft's main loop only
 
-	mayOverlap func([]*hraft.Log) bool
+	// MayOverlap reports whether StoreLogs may return before these entries are
+	// synced. Set it before the first write.
+	MayOverlap func([]*hraft.Log) bool
 	overlapped atomic.Pointer[overlappedWrite] // the latest
 
 	writing sync.Mutex
@@ -57,9 +69,17 @@ type store struct {
 	stalled atomic.Bool
 }
 
-func openStore(dir string, fault func() error, latency prometheus.Observer, fail func(error)) (*store, error) {
+// Damaged describes a fault in stored data, with its remedy. Nothing is skipped
+// or repaired: a node that lacks a part of its log could help to grant a lock twice.
+func Damaged(err error) error {
+	return fmt.Errorf("the data is damaged (%w): empty the folder, and the node rejoins its cluster as new", err)
+}
+
+// Open opens the store in dir, and locks it against other processes. fault, if
+// not nil, is called before each write and can block or fail it.
+func Open(dir string, fault func() error, latency prometheus.Observer, fail func(error)) (*Store, error) {
 	db, err := raftboltdb.New(raftboltdb.Options{
-		Path:                    filepath.Join(dir, logFile),
+		Path:                    filepath.Join(dir, File),
 		MsgpackUseNewTimeFormat: true,
 		BoltOptions:             &bbolt.Options{Timeout: 200 * time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
 	})
@@ -69,18 +89,18 @@ func openStore(dir string, fault func() error, latency prometheus.Observer, fail
 	case errors.As(err, new(*fs.PathError)), errors.As(err, new(syscall.Errno)):
 		return nil, err
 	case err != nil:
-		return nil, damaged(fmt.Errorf("%s: %w", logFile, err))
+		return nil, Damaged(fmt.Errorf("%s: %w", File, err))
 	}
-	return &store{BoltStore: db, fault: fault, latency: latency, fail: fail}, nil
+	return &Store{BoltStore: db, fault: fault, latency: latency, fail: fail}, nil
 }
 
-func (s *store) write(do func() error) error {
+func (s *Store) write(do func() error) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	return s.writeLocked(do)
 }
 
-func (s *store) writeLocked(do func() error) (err error) {
+func (s *Store) writeLocked(do func() error) (err error) {
 	s.edges.Add(1)
 	defer s.edges.Add(1)
 	start := time.Now()
@@ -97,10 +117,21 @@ func (s *store) writeLocked(do func() error) (err error) {
 	return err
 }
 
-// watch looks out for a write that does not end, until ctx does.
-func (s *store) watch(ctx context.Context) {
+// Stalled reports whether the write in progress has taken over a second.
+func (s *Store) Stalled() bool { return s.stalled.Load() }
+
+// Reset removes the entries up to last, and sets the term back to zero.
+func (s *Store) Reset(last uint64) error {
+	if err := s.DeleteRange(0, last); err != nil {
+		return err
+	}
+	return s.SetUint64([]byte(keyCurrentTerm), 0)
+}
+
+// Watch looks out for a write that does not end, until ctx does.
+func (s *Store) Watch(ctx context.Context) {
 	var seen uint64
-	for ticks := 0; sleep(ctx, stallTick); {
+	for ticks := 0; clock.Sleep(ctx, stallTick); {
 		if edges := s.edges.Load(); edges == seen && edges%2 == 1 {
 			ticks++
 		} else {
@@ -113,9 +144,9 @@ func (s *store) watch(ctx context.Context) {
 	}
 }
 
-func (s *store) StoreLog(entry *hraft.Log) error { return s.StoreLogs([]*hraft.Log{entry}) }
+func (s *Store) StoreLog(entry *hraft.Log) error { return s.StoreLogs([]*hraft.Log{entry}) }
 
-func (s *store) StoreLogs(entries []*hraft.Log) error {
+func (s *Store) StoreLogs(entries []*hraft.Log) error {
 	sealed := make([]*hraft.Log, len(entries))
 	for i, entry := range entries {
 		sealed[i] = new(*entry)
@@ -125,25 +156,26 @@ func (s *store) StoreLogs(entries []*hraft.Log) error {
 		return err
 	}
 	do := func() error { return s.BoltStore.StoreLogs(sealed) }
-	if s.mayOverlap != nil && s.mayOverlap(entries) {
+	if s.MayOverlap != nil && s.MayOverlap(entries) {
 		s.startWrite(entries[0].Index, do)
 		return nil
 	}
 	return s.write(do)
 }
 
-func (s *store) GetLog(index uint64, entry *hraft.Log) error {
-	err := s.read(index, entry)
+func (s *Store) GetLog(index uint64, entry *hraft.Log) error {
+	err := s.Read(index, entry)
 	if errors.Is(err, hraft.ErrLogNotFound) && s.synced() == nil {
-		err = s.read(index, entry) // it may have been on its way
+		err = s.Read(index, entry) // it may have been on its way
 	}
 	if err != nil && !errors.Is(err, hraft.ErrLogNotFound) {
-		s.fail(damaged(fmt.Errorf("log entry %d: %w", index, err)))
+		s.fail(Damaged(fmt.Errorf("log entry %d: %w", index, err)))
 	}
 	return err
 }
 
-func (s *store) read(index uint64, entry *hraft.Log) error {
+// Read is GetLog that returns damage without stopping the node.
+func (s *Store) Read(index uint64, entry *hraft.Log) error {
 	if err := s.BoltStore.GetLog(index, entry); err != nil {
 		return err
 	}
@@ -164,7 +196,7 @@ func checksum(entry *hraft.Log) []byte {
 }
 
 // DeleteRange drops the start of the log in steps, and its end all at once.
-func (s *store) DeleteRange(from, to uint64) error {
+func (s *Store) DeleteRange(from, to uint64) error {
 	last, err := s.LastIndex()
 	for err == nil && from <= to {
 		end := to
@@ -182,7 +214,7 @@ func (s *store) DeleteRange(from, to uint64) error {
 // SetUint64 and Set store a vote's candidate before its term. Raft writes the
 // term first, and a crash between the two would then pass an old vote off as
 // one of the new term.
-func (s *store) SetUint64(key []byte, value uint64) error {
+func (s *Store) SetUint64(key []byte, value uint64) error {
 	if string(key) == keyVoteTerm {
 		s.voteTerm = value
 		return nil
@@ -198,29 +230,11 @@ func (s *store) SetUint64(key []byte, value uint64) error {
 	return err
 }
 
-func (s *store) Set(key, value []byte) error {
+func (s *Store) Set(key, value []byte) error {
 	return s.write(func() error {
 		if err := s.BoltStore.Set(key, value); err != nil || string(key) != keyVoteCandidate {
 			return err
 		}
 		return s.BoltStore.SetUint64([]byte(keyVoteTerm), s.voteTerm)
 	})
-}
-
-// gapless drops the entries before a gap, which a snapshot from the leader
-// leaves. Raft keeps them though the last may never have been committed, and
-// as leader would send them to a follower as if they had.
-type gapless struct{ *hraft.LogCache }
-
-func (g gapless) StoreLog(entry *hraft.Log) error { return g.StoreLogs([]*hraft.Log{entry}) }
-
-func (g gapless) StoreLogs(entries []*hraft.Log) error {
-	last, err := g.LastIndex()
-	if err == nil && last > 0 && entries[0].Index > last+1 {
-		err = g.DeleteRange(0, last)
-	}
-	if err != nil {
-		return err
-	}
-	return g.LogCache.StoreLogs(entries)
 }

@@ -1,11 +1,6 @@
-package raft
+package logstore
 
-import (
-	"math"
-	"slices"
-
-	hraft "github.com/hashicorp/raft"
-)
+import "math"
 
 // Raft has the leader sync an entry before it sends it, so a commit would take
 // two disks' time, one after the other. Here the leader's write runs on while
@@ -23,17 +18,8 @@ type overlappedWrite struct {
 	err   error
 }
 
-// mayOverlap reports whether entries cannot commit without a follower's answer.
-// Only Raft's main loop calls it, so the role and the members hold still.
-func (n *Node) mayOverlap(entries []*hraft.Log) bool {
-	<-n.transport.started
-	return n.raft.State() == hraft.Leader &&
-		!slices.ContainsFunc(entries, func(entry *hraft.Log) bool { return entry.Type != hraft.LogCommand }) &&
-		slices.ContainsFunc(n.members(), func(m hraft.Server) bool { return m.Suffrage == hraft.Voter && m.ID != n.id })
-}
-
 // startWrite returns once the write has its place ahead of all later ones.
-func (s *store) startWrite(first uint64, do func() error) {
+func (s *Store) startWrite(first uint64, do func() error) {
 	w := &overlappedWrite{first: first, done: make(chan struct{})}
 	s.writing.Lock()
 	s.overlapped.Store(w)
@@ -46,10 +32,10 @@ func (s *store) startWrite(first uint64, do func() error) {
 
 // synced waits until every entry that Raft was told is stored is on disk. Once
 // such a write has failed, it fails for good.
-func (s *store) synced() error { return s.syncedTo(math.MaxUint64) }
+func (s *Store) synced() error { return s.SyncedTo(math.MaxUint64) }
 
-// syncedTo is synced for the entries up to an index.
-func (s *store) syncedTo(index uint64) error {
+// SyncedTo is synced for the entries up to an index.
+func (s *Store) SyncedTo(index uint64) error {
 	w := s.overlapped.Load()
 	if w == nil || index < w.first {
 		return nil
@@ -58,14 +44,14 @@ func (s *store) syncedTo(index uint64) error {
 	return w.err
 }
 
-func (s *store) LastIndex() (uint64, error) {
+func (s *Store) LastIndex() (uint64, error) {
 	if err := s.synced(); err != nil {
 		return 0, err
 	}
 	return s.BoltStore.LastIndex()
 }
 
-func (s *store) Close() error {
+func (s *Store) Close() error {
 	_ = s.synced() // a failure has been reported
 	return s.BoltStore.Close()
 }

@@ -1,4 +1,4 @@
-package raft
+package logstore
 
 import (
 	"context"
@@ -14,14 +14,14 @@ import (
 
 // testStore is a store, with the failures that it has reported.
 type testStore struct {
-	*store
+	*Store
 	failures chan error
 }
 
 func newTestStore(t *testing.T, fault func() error) testStore {
 	t.Helper()
 	failures := make(chan error, 10)
-	s, err := openStore(t.TempDir(), fault, prometheus.ObserverFunc(func(float64) {}), func(err error) { failures <- err })
+	s, err := Open(t.TempDir(), fault, prometheus.ObserverFunc(func(float64) {}), func(err error) { failures <- err })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -114,7 +114,7 @@ func TestStalledWriteYieldsTheLeadAndThenStopsTheNode(t *testing.T) {
 		s := newTestStore(t, func() error { <-unblock; return nil })
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		go s.watch(ctx)
+		go s.Watch(ctx)
 		time.Sleep(time.Minute)
 		if s.stalled.Load() {
 			t.Fatal("an idle store counts as stalled")
@@ -133,11 +133,11 @@ func TestStalledWriteYieldsTheLeadAndThenStopsTheNode(t *testing.T) {
 }
 
 func TestEntriesBeforeAGapAreDropped(t *testing.T) {
-	cache, err := hraft.NewLogCache(cachedEntries, newTestStore(t, nil))
+	cache, err := hraft.NewLogCache(128, newTestStore(t, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
-	log := gapless{cache}
+	log := Contiguous{cache}
 	for _, c := range []struct{ index, first uint64 }{{1, 1}, {2, 1}, {10, 10}, {11, 10}} {
 		if err := log.StoreLog(&hraft.Log{Index: c.index, Term: 1}); err != nil {
 			t.Fatal(err)
