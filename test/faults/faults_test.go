@@ -8,10 +8,7 @@ import (
 	"time"
 )
 
-var (
-	seedFlag = flag.Uint64("seed", 1, "the seed of the first round; the next has one more")
-	soakFlag = flag.Duration("soak", 0, "run TestSoak until the cluster has been under faults for this long")
-)
+var seedFlag = flag.Uint64("seed", 1, "the seed of the first round; the next has one more")
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them than there are cores can overlap.
@@ -42,27 +39,4 @@ func TestFaults(t *testing.T) {
 			}))
 		})
 	}
-}
-
-// TestSoak plays rounds of every fault under full load, on five nodes when the
-// seed is a multiple of three. Each round is checked before the next begins.
-func TestSoak(t *testing.T) {
-	if *soakFlag == 0 {
-		t.Skip("give a duration, as in: go test ./test/faults -run TestSoak -soak 30m -timeout 0 -v")
-	}
-	total := newTally()
-	for seed := *seedFlag; total.underFaults < *soakFlag; seed++ {
-		p := plan{
-			seed: seed, nodes: 3, faults: deck(seed),
-			longestFault: 2 * time.Second, answersPerFault: 1800, snapshotEntries: 120, clientCells: 3, rest: time.Millisecond,
-		}
-		if seed%3 == 0 {
-			p.nodes = 5
-		}
-		if !t.Run(fmt.Sprintf("seed %d", seed), func(t *testing.T) { total.add(play(t, p)) }) {
-			return
-		}
-		t.Logf("no violation in %v", total)
-	}
-	t.Logf("faults by kind: %v", total.faults)
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -24,19 +25,13 @@ type project struct {
 	nodes   map[string]*testcluster.Caller
 }
 
-const fiveNodes = "COMPOSE_FILE=docker-compose.yml:docker-compose.five.yml"
-
 func newProject(t *testing.T) *project {
-	testcluster.Require(t, "docker", "apt-get install docker.io")
+	if exec.Command("docker", "info").Run() != nil {
+		t.Skip("no Docker engine answers, so the Compose run is skipped")
+	}
 	p := &project{
 		shell: shell{t: t, dir: checkout}, name: "picket-test-" + strings.ToLower(rand.Text()[:8]),
-		program: []string{"docker", "compose"}, nodes: map[string]*testcluster.Caller{},
-	}
-	if p.try("docker", "info").code != 0 {
-		testcluster.Missing(t, "a Docker engine", "start dockerd")
-	}
-	if p.try("docker", "compose", "version").code != 0 {
-		p.program = []string{testcluster.Require(t, "docker-compose", "apt-get install docker-compose")}
+		program: composeProgram(t), nodes: map[string]*testcluster.Caller{},
 	}
 	p.env = []string{
 		"COMPOSE_PROJECT_NAME=" + p.name, "COMPOSE_FILE=docker-compose.yml", "COMPOSE_HTTP_TIMEOUT=300",

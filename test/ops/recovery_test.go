@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -72,7 +70,7 @@ func TestTotalLoss(t *testing.T) {
 
 // terminal is a shell that has picket on its PATH.
 func terminal(t *testing.T, env ...string) shell {
-	path := "PATH=" + filepath.Dir(testcluster.Binary(t)) + string(filepath.ListSeparator) + os.Getenv("PATH")
+	path := "PATH=" + testcluster.PathWithPicket(t)
 	return shell{t, t.TempDir(), append(env, path)}
 }
 
