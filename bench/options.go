@@ -38,7 +38,8 @@ var (
 
 type options struct {
 	steps, systems           []string
-	out, page, dir, picket   string
+	out, page, dir           string
+	picket, baseline         string
 	compare                  compare.Plan
 	scale                    scale.Plan
 	trials                   int
@@ -54,6 +55,7 @@ func parse(args []string) (o options, err error) {
 	flags.StringVar(&o.page, "page", "", "put the tables into this Markdown `file`, instead of report.md")
 	flags.StringVar(&o.dir, "dir", "/var/tmp", "a `folder` on the disk that the servers should use")
 	flags.StringVar(&o.picket, "picket", "", "the picket `program` (default: built from this checkout)")
+	flags.StringVar(&o.baseline, "baseline", "", "another picket `program`, such as the last release, to run beside it in compare and locks")
 	flags.StringSliceVar(&o.systems, "systems", allSystems, "the systems to compare")
 	flags.IntVar(&o.compare.Rounds, "rounds", 5, "runs of each workload on each system")
 	flags.DurationVar(&o.compare.Duration, "duration", 2*time.Second, "the measured time of each run")
@@ -76,8 +78,10 @@ func parse(args []string) (o options, err error) {
 		o.steps = allSteps
 	}
 	o.steps = slices.DeleteFunc(slices.Clone(o.steps), func(step string) bool { return step == "report" })
-	if o.dir, err = filepath.Abs(o.dir); err == nil && o.picket != "" {
-		o.picket, err = filepath.Abs(o.picket)
+	for _, path := range []*string{&o.dir, &o.picket, &o.baseline} {
+		if *path != "" && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
 	}
 	return o, errors.Join(err, o.check())
 }

@@ -28,7 +28,7 @@ func (r runner) run(ctx context.Context, step string) error {
 	case "failover":
 		return save(r, step, func() ([]compare.Failover, error) { return r.failovers(ctx) })
 	case "locks":
-		return save(r, step, func() ([]scale.Size, error) { return r.twoSizes(ctx, scale.Locks, r.locks) })
+		return save(r, step, func() ([]scale.Size, error) { return r.lockSizes(ctx) })
 	case "sessions":
 		return save(r, step, func() ([]scale.Size, error) { return r.twoSizes(ctx, scale.Sessions, r.sessions) })
 	case "waiters":
@@ -72,6 +72,16 @@ func (r runner) compareAll(ctx context.Context) (compare.Result, error) {
 		}
 		systems = append(systems, s)
 	}
+	if r.baseline != "" {
+		baseline, err := system.NewBaseline(r.lab, r.baseline)
+		if err == nil {
+			_, err = baseline.Leader(ctx)
+		}
+		if err != nil {
+			return compare.Result{}, fmt.Errorf("start --baseline: %w", err)
+		}
+		systems = append(systems, baseline)
+	}
 	return compare.Run(ctx, systems, r.compare)
 }
 
@@ -113,4 +123,18 @@ func (r runner) twoSizes(ctx context.Context, run sizeRun, count int) (sizes []s
 		sizes = append(sizes, size)
 	}
 	return sizes, nil
+}
+
+// lockSizes is twoSizes for locks, followed by the baseline at full size.
+func (r runner) lockSizes(ctx context.Context) ([]scale.Size, error) {
+	sizes, err := r.twoSizes(ctx, scale.Locks, r.locks)
+	if err != nil || r.baseline == "" {
+		return sizes, err
+	}
+	baseline, err := system.NewBaseline(r.lab, r.baseline)
+	if err != nil {
+		return nil, fmt.Errorf("start --baseline: %w", err)
+	}
+	size, err := scale.LocksOn(ctx, baseline, r.locks, r.scale)
+	return append(sizes, size), err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/picketlock/picket/bench/internal/compare"
 	"github.com/picketlock/picket/bench/internal/report"
 	"github.com/picketlock/picket/bench/internal/system"
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // runSmall runs steps on real servers, and checks that they leave no file behind.
@@ -19,8 +20,8 @@ func runSmall(t *testing.T, args string) report.Results {
 	t.Helper()
 	out, dir := t.TempDir(), t.TempDir()
 	err := run(t.Context(), append(strings.Fields(args), "--out", out, "--dir", dir))
-	if errors.As(err, new(*system.MissingError)) && os.Getenv("CI") != "true" {
-		t.Skip(err)
+	if missing, ok := errors.AsType[*system.MissingError](err); ok {
+		testcluster.Missing(t, missing.File, "apt-get install "+missing.Package)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -80,5 +81,15 @@ func TestSlowScaleRunsLoseNothing(t *testing.T) {
 	}
 	if s := r.Soak.Result; s.Cycles == 0 || len(s.Spans) == 0 || s.Spans[0].Disk == 0 {
 		t.Errorf("got %+v", s)
+	}
+}
+
+func TestSlowBaselineRunsBesideThisCheckout(t *testing.T) {
+	r := runSmall(t, "compare locks --systems picket --rounds 1 --duration 200ms --warmup 100ms --locks 1000 --snapshot-wait 0 --baseline "+testcluster.Released(t))
+	if systems := r.Compare.Result.Systems; len(systems) != 2 || systems[1].Name != system.NamePicketBaseline {
+		t.Errorf("compared %+v", systems)
+	}
+	if sizes := r.Locks.Result; len(sizes) != 3 || !sizes[2].Baseline || sizes[2].Count != 1000 || sizes[2].Lost != 0 {
+		t.Errorf("got %+v", sizes)
 	}
 }

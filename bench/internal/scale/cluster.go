@@ -38,6 +38,10 @@ func start(ctx context.Context, lab *system.Lab) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	return attach(ctx, picket)
+}
+
+func attach(ctx context.Context, picket *system.Picket) (_ *cluster, err error) {
 	c := &cluster{Picket: picket, salt: rand.Text()[:16]}
 	if err := c.findLeader(ctx); err != nil {
 		return nil, err

@@ -29,8 +29,17 @@ type Restart struct {
 // Locks holds count locks, each with a lease of its own and a name of 16 bytes.
 // Then it kills and restarts the nodes, and counts the locks again.
 func Locks(ctx context.Context, lab *system.Lab, count int, plan Plan) (Size, error) {
-	size := Size{Kind: "locks", Count: count, Operation: "acquire"}
-	c, err := start(ctx, lab)
+	picket, err := system.NewPicket(lab)
+	if err != nil {
+		return Size{}, err
+	}
+	return LocksOn(ctx, picket, count, plan)
+}
+
+// LocksOn is Locks on a new cluster that the caller has started.
+func LocksOn(ctx context.Context, picket *system.Picket, count int, plan Plan) (Size, error) {
+	size := Size{Kind: "locks", Count: count, Operation: "acquire", Baseline: picket.Traits().Name == system.NamePicketBaseline}
+	c, err := attach(ctx, picket)
 	if err != nil {
 		return size, err
 	}

@@ -27,6 +27,8 @@ type Plan struct {
 type Size struct {
 	Kind  string `json:"kind"`
 	Count int    `json:"count"`
+	// Baseline marks a run of the program that --baseline names.
+	Baseline bool `json:"baseline,omitzero"`
 	// Heap is the leader's live heap in bytes at full size, history included,
 	// and EmptyHeap what it was at the start.
 	Heap      int64 `json:"heap"`

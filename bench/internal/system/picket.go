@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ type Picket struct {
 	name    string
 	servers proc.Group
 	version string
+	// program is empty for the lab's own.
+	program string
 	// plain makes Connect send a request per call, without the Go client.
 	plain bool
 }
@@ -42,6 +45,12 @@ func NewPicket(lab *Lab) (*Picket, error) {
 	return p, p.start(lab, 3)
 }
 
+// NewBaseline starts three nodes of another picket program.
+func NewBaseline(lab *Lab, program string) (*Picket, error) {
+	p := &Picket{name: NamePicketBaseline, program: program}
+	return p, p.start(lab, 3)
+}
+
 func (p *Picket) start(lab *Lab, nodes int) (err error) {
 	if p.servers, err = lab.newGroup("picket", nodes); err != nil {
 		return err
@@ -50,7 +59,7 @@ func (p *Picket) start(lab *Lab, nodes int) (err error) {
 	for i, s := range p.servers {
 		name := fmt.Sprintf("n%d", i+1)
 		peers = append(peers, name+"="+s.Addr)
-		s.Args = []string{lab.picket, "serve", "--name", name, "--listen", s.Addr, "--data-dir", "data"}
+		s.Args = []string{cmp.Or(p.program, lab.picket), "serve", "--name", name, "--listen", s.Addr, "--data-dir", "data"}
 	}
 	for _, s := range p.servers {
 		s.Args = append(s.Args, "--peers", strings.Join(peers, ","))

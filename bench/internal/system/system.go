@@ -18,14 +18,15 @@ const leaseTTL = 30 * time.Second
 
 // The systems' names in the results.
 const (
-	NamePicket     = "Picket"
-	NamePicketHTTP = "Picket (plain HTTP)"
-	NamePicketFive = "Picket (five nodes)"
-	NameEtcd       = "etcd"
-	NameZooKeeper  = "ZooKeeper"
-	NameRedlock    = "Redlock"
-	NameRedis      = "one Redis"
-	NameMariaDB    = "MariaDB"
+	NamePicket         = "Picket"
+	NamePicketHTTP     = "Picket (plain HTTP)"
+	NamePicketFive     = "Picket (five nodes)"
+	NamePicketBaseline = "Picket (baseline)"
+	NameEtcd           = "etcd"
+	NameZooKeeper      = "ZooKeeper"
+	NameRedlock        = "Redlock"
+	NameRedis          = "one Redis"
+	NameMariaDB        = "MariaDB"
 )
 
 // Traits says what a system is, and what a grant from it is worth.
