@@ -1,0 +1,25 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    # .ci/run installs Debian's packages. The container has no Docker engine, so
+    # the Compose run is skipped.
+    container:
+      image: golang:1.26-bookworm
+      options: --init
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the tests build the last release from the history
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: .ci/run
