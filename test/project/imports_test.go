@@ -1,102 +1,100 @@
-// Package project checks the repository itself: its layers and its manual.
 package project
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 )
 
 const (
-	root   = "../.."
-	module = "github.com/picketlock/picket/"
+	bbolt      = "go.etcd.io/bbolt/... "
+	hashicorp  = "github.com/hashicorp/... "
+	prometheus = "github.com/prometheus/client_golang/... "
+	strictJSON = "github.com/go-json-experiment/json/... "
+	xSync      = "golang.org/x/sync/... "
+	xSys       = "golang.org/x/sys/... "
+	xText      = "golang.org/x/text/... "
+
+	// utilities know nothing of locks.
+	utilities = "internal/clock internal/durable internal/reload internal/certs internal/version "
 )
 
-// files returns the repository's files with a suffix, by slashed path from its root.
-func files(t *testing.T, suffix string) []string {
-	t.Helper()
-	var found []string
-	err := filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && entry.Name() == ".git" {
-			return filepath.SkipDir
-		}
-		if strings.HasSuffix(file, suffix) {
-			found = append(found, strings.TrimPrefix(filepath.ToSlash(file), root+"/"))
-		}
-		return err
-	})
-	if err != nil || len(found) == 0 {
-		t.Fatalf("found %d %s files: %v", len(found), suffix, err)
-	}
-	return found
+// mayImport lists all that each package may import besides the standard
+// library. A package with no row may not exist. Imports run one way:
+// server → httpapi → service → raft → fsm → api. Test files are not checked.
+var mayImport = map[string]string{
+	"api": "",
+	"fsm": "api github.com/tidwall/btree",
+
+	"raft/...":         "api fsm raft/internal/... internal/failpoint " + utilities + hashicorp + bbolt + prometheus + xSys,
+	"internal/service": "api fsm raft internal/keys " + utilities + prometheus,
+	"internal/forward": "api raft internal/service " + utilities,
+	"httpapi/...":      "api fsm raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xText,
+	"internal/server":  "api raft httpapi internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
+	"internal/keys":    "api " + utilities + strictJSON,
+
+	"client":             "api " + utilities,
+	"pickettest":         "client internal/server",
+	"fencing":            "api " + utilities + bbolt,
+	"fencing/redisfence": "api fencing github.com/redis/go-redis/v9",
+
+	"cmd/picket": "api client raft internal/server internal/keys internal/fenceproxy internal/supervise internal/load/... " +
+		"github.com/spf13/... golang.org/x/term " + utilities + xText,
+	"internal/fenceproxy":      "api fencing " + utilities,
+	"internal/supervise":       xSys,
+	"internal/load":            utilities + xSync,
+	"internal/load/picketload": "client internal/load",
+
+	"internal/certs":     "internal/reload",
+	"internal/clock":     xSys,
+	"internal/durable":   "",
+	"internal/failpoint": "",
+	"internal/reload":    xText,
+	"internal/version":   "",
+
+	"examples/oversell":    "api client fencing internal/server github.com/go-sql-driver/mysql github.com/jackc/pgx/... modernc.org/sqlite " + xSync,
+	"internal/testing/...": "api internal/testing/... " + xSys,
+	"test/...":             "",
 }
 
-func parse(t *testing.T, file string) *ast.File {
-	t.Helper()
-	parsed, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, file), nil, parser.SkipObjectResolution)
-	if err != nil {
-		t.Fatal(err)
+// matches reports whether a package is the pattern's, or is below a pattern
+// that ends in "/...".
+func matches(pattern, pkg string) bool {
+	tree, isTree := strings.CutSuffix(pattern, "/...")
+	return pkg == tree || isTree && strings.HasPrefix(pkg, tree+"/")
+}
+
+// allowedImports returns a package's row: its own, or else that of its tree.
+func allowedImports(pkg string) (patterns []string, listed bool) {
+	row, listed := mayImport[pkg]
+	for tree := pkg; !listed && tree != "."; tree = path.Dir(tree) {
+		row, listed = mayImport[tree+"/..."]
 	}
-	return parsed
+	return strings.Fields(row), listed
 }
 
 func TestImportRules(t *testing.T) {
-	// All that these packages may import, besides the standard library.
-	only := map[string][]string{
-		"api":     {},
-		"fsm":     {module + "api", "github.com/tidwall/btree"},
-		"client":  {module + "api"},
-		"fencing": {module + "api", module + "internal/durable", "go.etcd.io/bbolt", "go.etcd.io/bbolt/errors"},
-	}
-	// The only packages that may import these.
-	owners := map[string][]string{
-		"github.com/hashicorp/": {"raft"},
-		module + "fsm":          {"raft", "httpapi"},
-		module + "raft":         {"httpapi", "internal/server", "cmd/picket"},
-		module + "httpapi":      {"httpapi", "internal/server"},
-	}
 	for _, file := range files(t, ".go") {
-		if strings.HasSuffix(file, "_test.go") {
+		// The benchmarks are a module of their own.
+		if strings.HasSuffix(file, "_test.go") || strings.HasPrefix(file, "bench/") || strings.Contains(file, "/testdata/") {
+			continue
+		}
+		from := path.Dir(file)
+		allowed, listed := allowedImports(from)
+		if !listed {
+			t.Errorf("%s has no row in mayImport", from)
 			continue
 		}
 		for _, spec := range parse(t, file).Imports {
-			from, to := path.Dir(file), strings.Trim(spec.Path.Value, `"`)
-			first, _, _ := strings.Cut(to, "/")
-			if allowed, limited := only[from]; limited && strings.Contains(first, ".") && !slices.Contains(allowed, to) {
-				t.Errorf("%s imports %s", file, to)
-			}
-			for prefix, allowed := range owners {
-				if strings.HasPrefix(to, prefix) && !slices.Contains(allowed, from) {
-					t.Errorf("%s imports %s, which is for %v alone", file, to, allowed)
-				}
-			}
-		}
-	}
-}
-
-func TestStateMachineHasNoClockGoroutineOrIO(t *testing.T) {
-	banned := []string{"time.Now", "time.Since", "time.Until", "time.After", "time.Sleep", "time.New", "time.Tick", "os.", "net.", "rand.", "sync.", "slog.", "log.", "maphash."}
-	for _, file := range files(t, ".go") {
-		if path.Dir(file) != "fsm" || strings.HasSuffix(file, "_test.go") {
-			continue
-		}
-		for node := range ast.Preorder(parse(t, file)) {
-			switch node := node.(type) {
-			case *ast.GoStmt:
-				t.Errorf("%s starts a goroutine", file)
-			case *ast.SelectorExpr:
-				if pkg, ok := node.X.(*ast.Ident); ok {
-					name := pkg.Name + "." + node.Sel.Name
-					if slices.ContainsFunc(banned, func(start string) bool { return strings.HasPrefix(name, start) }) {
-						t.Errorf("%s uses %s", file, name)
-					}
-				}
+			to, own := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module)
+			host, _, _ := strings.Cut(to, "/")
+			switch {
+			case from == "internal/service" && matches("net/http/...", to):
+				t.Errorf("%s imports %s: the service knows no protocol", file, to)
+			case !own && !strings.Contains(host, "."): // the standard library
+			case !slices.ContainsFunc(allowed, func(pattern string) bool { return matches(pattern, to) }):
+				t.Errorf("%s imports %s, which its row in mayImport does not list", file, to)
 			}
 		}
 	}
