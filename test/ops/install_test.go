@@ -89,6 +89,9 @@ func TestSlowReleaseArchive(t *testing.T) {
 	dist.run("tar", "-xzf", name+".tar.gz", "-C", unpacked)
 	wantText(t, readFile(unpacked, name, "deploy/systemd/picket.service"), "picket serve")
 	wantText(t, readFile(unpacked, name, "LICENSE"), "Apache License")
+	for _, listed := range strings.Fields(readFile(checkout, "scripts/release-files")) {
+		must(os.Stat(filepath.Join(unpacked, name, listed)))
+	}
 	binary := filepath.Join(unpacked, name, "picket")
 	wantWorkingProgram(t, binary)
 	if runtime.GOOS == "linux" {
