@@ -18,7 +18,7 @@ func threeRounds(t *testing.T) Results {
 	t.Helper()
 	result := compare.Result{Systems: []system.Traits{{Name: system.NamePicket, Version: "<dev> & co"}, {Name: system.NameEtcd}}}
 	for _, rates := range [][2]float64{{12000, 1200}, {8000, 2000}, {16000, 4000}} {
-		for _, w := range []compare.Workload{many, some} {
+		for _, w := range []compare.Workload{{Callers: 512, Locks: 512}, {Callers: 64, Locks: 64}} {
 			result.Samples = append(result.Samples,
 				compare.Sample{System: system.NamePicket, Workload: w, Rate: rates[0], P99: 12345 * time.Microsecond},
 				compare.Sample{System: system.NameEtcd, Workload: w, Rate: rates[1]})
@@ -35,11 +35,11 @@ func threeRounds(t *testing.T) Results {
 	return results
 }
 
-func TestTablesJudgeEachTargetByItsRounds(t *testing.T) {
+func TestTablesDivideRatesWithinEachRound(t *testing.T) {
 	text := threeRounds(t).Markdown()
 	for _, want := range []string{
-		"| 512 callers, own locks | rate of Picket ÷ etcd | ≥ 5 | 4.00 (4.00–10.0) | **missed** |",
-		"| 64 callers, own locks | rate of Picket ÷ etcd | ≥ 2 | 4.00 (4.00–10.0) | met |",
+		"| Picket ÷ | 512 callers, own locks | 64 callers, own locks |",
+		"| etcd | 4.00 (4.00–10.0) | 4.00 (4.00–10.0) |",
 		"| Picket | 12,000 (8,000–16,000) | 0 µs | 12.3 ms |",
 	} {
 		if !strings.Contains(text, want) {
@@ -79,11 +79,11 @@ func TestChartIsXMLWithBarsToScale(t *testing.T) {
 func TestFillReplacesOnlyWhatIsMarked(t *testing.T) {
 	results := threeRounds(t)
 	const rest = "<!-- bench: Systems --><!-- end --><!-- bench: Throughput --><!-- end -->outro"
-	got, err := results.Fill("intro<!-- bench: Targets -->stale<!-- end -->" + rest)
+	got, err := results.Fill("intro<!-- bench: Ratios -->stale<!-- end -->" + rest)
 	if err != nil || strings.Contains(got, "stale") || !strings.HasPrefix(got, "intro") || !strings.HasSuffix(got, "outro") {
 		t.Errorf("got %v\n%s", err, got)
 	}
-	for _, broken := range []string{rest, "<!-- bench: Targets -->prose" + rest} {
+	for _, broken := range []string{rest, "<!-- bench: Ratios -->prose" + rest} {
 		if _, err := results.Fill(broken); err == nil {
 			t.Errorf("%q was accepted", broken)
 		}
