@@ -150,7 +150,7 @@ func awaitDeath(t *testing.T, pids ...int) {
 const stubborn = `trap '' TERM; sleep 600 & trap 'echo term' TERM
 	echo $PPID; echo $$; echo $!; while :; do wait; done`
 
-func TestCommandDiesWhateverBefallsItsKeepers(t *testing.T) {
+func TestCommandDiesIfCallerOrGuardFails(t *testing.T) {
 	t.Parallel()
 	const overdue = "code 137, cut: its lease was about to end, error: <nil>"
 	for name, test := range map[string]struct {
