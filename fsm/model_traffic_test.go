@@ -38,8 +38,9 @@ func TestMain(m *testing.M) {
 // traffic draws entries. Each run draws its own mix first: one blend of
 // everything would seldom build a deep queue, a full semaphore or a long cycle.
 type traffic struct {
-	t   *rapid.T
-	mix mix
+	t     *rapid.T
+	mix   mix
+	names []string // of the locks
 
 	term     uint64
 	now      time.Duration
@@ -63,7 +64,7 @@ type mix struct {
 
 func newTraffic(t *rapid.T) *traffic {
 	draw := func(choices ...int) int { return choices[even(t, len(choices))] }
-	g := &traffic{t: t, waitingFor: map[string]string{}, sessionLost: true, mix: mix{
+	g := &traffic{t: t, names: lockNames, waitingFor: map[string]string{}, sessionLost: true, mix: mix{
 		Locks: draw(1, 2, 3, 4, 4), Session: draw(0, 50, 90, 100), Owner: draw(30, 90, 100),
 		Shared: draw(0, 30, 60, 90), Limit: draw(0, 0, 30, 80), Multi: draw(0, 20, 60), Priority: draw(0, 50),
 		Hold: draw(0, 40), Key: draw(0, 0, 10), Short: draw(0, 10, 60), Release: draw(10, 30), Time: draw(5, 40),
@@ -203,7 +204,7 @@ func (g *traffic) owner(session string) (name string) {
 
 func (g *traffic) locks() (locks []string) {
 	for len(locks) == 0 || g.chance(g.mix.Multi) {
-		name := lockNames[even(g.t, g.mix.Locks)]
+		name := g.names[even(g.t, g.mix.Locks)]
 		if slices.Contains(locks, name) {
 			break
 		}

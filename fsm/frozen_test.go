@@ -1,0 +1,177 @@
+package fsm_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"errors"
+	"flag"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/picketlock/picket/fsm"
+)
+
+// A frozen log is a gzip file of records, each a frozenHeader and an entry.
+// Those of format 1 were written by the rules of commit 9ca976b. Never make them
+// again: if one fails, this release would disagree with a released node about
+// the same log.
+type frozenHeader struct {
+	LogTerm uint16
+	Size    uint16
+	Hash    uint32 // entryHash, after the entry
+}
+
+const (
+	frozenLogs    = 12
+	frozenEntries = 400
+)
+
+var freeze = flag.String("freeze", "", "write the frozen logs of a new format into this folder")
+
+// TestFrozenLogsReplay holds today's rules to those of the release, down to how
+// work is counted. Each entry must also encode to the bytes that it came from.
+func TestFrozenLogsReplay(t *testing.T) {
+	paths, err := filepath.Glob("testdata/format1/log*.gz")
+	if err != nil || len(paths) != frozenLogs {
+		t.Fatalf("found %d logs: %v", len(paths), err)
+	}
+	for _, path := range paths {
+		log, err := gzip.NewReader(bytes.NewReader(readFile(t, path)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		state := fsm.New()
+		for i := range frozenEntries {
+			header, data, err := readFrozen(log)
+			if err != nil {
+				t.Fatalf("%s, entry %d: %v", path, i, err)
+			}
+			e, err := fsm.DecodeEntry(data)
+			if err != nil || !bytes.Equal(e.Encode(), data) {
+				t.Fatalf("%s, entry %d does not decode and encode as it did: %v", path, i, err)
+			}
+			if out := state.Apply(uint64(header.LogTerm), e); entryHash(t, state, e, out) != header.Hash {
+				t.Fatalf("%s diverges at entry %d:\n%+v\n%+v", path, i, e, out)
+			}
+			if i%100 == 50 {
+				state = restored(t, written(t, state.Snapshot()))
+			}
+		}
+	}
+}
+
+func readFrozen(log io.Reader) (header frozenHeader, data []byte, err error) {
+	if err := binary.Read(log, binary.LittleEndian, &header); err != nil {
+		return header, nil, err
+	}
+	data = make([]byte, header.Size)
+	_, err = io.ReadFull(log, data)
+	return header, data, err
+}
+
+// entryHash covers the state, as the bytes of its snapshot, and the entry's
+// output. It names each field of the output, so that fields added later and the
+// wording of messages stay out.
+func entryHash(t fataler, state *fsm.State, e *fsm.Entry, out fsm.Output) uint32 {
+	hash := crc32.NewIEEE()
+	hash.Write(written(t, state.Snapshot()))
+	result := func(id string, r fsm.Result) {
+		fmt.Fprintln(hash, id, r.Waiting, r.Deferred, r.Token, int64(r.Deadline), r.Locks, r.Claims)
+		if err := r.Refusal; err != nil {
+			fmt.Fprintln(hash, err.Code, err.Reason, err.Lock, err.Position, len(err.Holders))
+			for _, step := range err.Cycle {
+				fmt.Fprintln(hash, step.Owner, step.Label, step.WaitsFor)
+			}
+		}
+	}
+	for i, r := range out.Results {
+		result(e.Commands[i].ID, r)
+		if e.Commands[i].Op == fsm.OpOpenSession {
+			fmt.Fprintln(hash, int64(r.TTL))
+		}
+	}
+	for _, settled := range out.Settled {
+		result(settled.ID, settled.Result)
+	}
+	next, due := state.NextDeadline()
+	fmt.Fprintln(hash, out.Ignored, out.SessionsExpired, int64(next), due)
+	return hash.Sum32()
+}
+
+// TestFreezeLogs writes frozen logs when it is given -freeze. It never replaces one.
+func TestFreezeLogs(t *testing.T) {
+	if *freeze == "" {
+		return
+	}
+	for seed := range frozenLogs {
+		file, err := os.OpenFile(filepath.Join(*freeze, fmt.Sprintf("log%02d.gz", seed)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if err != nil {
+			t.Fatal(err)
+		}
+		log, _ := gzip.NewWriterLevel(file, gzip.BestCompression) // fails only for an unknown level
+		_, err = log.Write(rapid.Custom(func(t *rapid.T) []byte { return drawFrozenLog(t, seed) }).Example(seed))
+		if err := errors.Join(err, log.Close(), file.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// drawFrozenLog makes entries with more commands than their budgets allow.
+func drawFrozenLog(t *rapid.T, seed int) []byte {
+	var log bytes.Buffer
+	g, state := newTraffic(t), fsm.New()
+	if g.mix.Time = 8; seed%3 == 0 { // owners that hold several locks and wait for more
+		g.names = strings.Split("abcdefghijklmnopqrstuvwxyz", "")
+		g.mix = mix{Locks: 26 - 2*seed, Session: 95, Owner: 95, Shared: 8 * seed, Multi: 75, Priority: 30, Release: 30, Short: 5, Time: 8}
+	} else if seed%3 == 1 { // leases of their own, with minimum and maximum holds
+		g.mix.Session, g.mix.Hold, g.mix.Short, g.mix.Release = 20, 40, 60, 30
+	}
+	for range frozenEntries {
+		e := g.entry()
+		for range even(t, 4) {
+			cmd := g.command()
+			cmd.Caller.Key = "usual"
+			e.Commands = append(e.Commands, cmd)
+		}
+		e.Budget, e.MaxClaims = 1+even(t, 4+2*seed), []int{1000, 1000, 1000, 12}[even(t, 4)]
+		if len(g.sessions) > 0 && g.chance(4) {
+			e.Commands, e.Budget = append(g.holdManyThenWait(), e.Commands...), 10+even(t, 14)
+		}
+		e.Time *= 4 // long enough for ended ids to be forgotten
+		logTerm := e.Term
+		switch {
+		case e.Open:
+			e.TokenFloor, e.HoldOff = e.Term*uint64(seed)*500, g.ticks(0, seed%2*60)
+		case g.chance(2):
+			e.Term--
+		}
+		data := e.Encode()
+		e, err := fsm.DecodeEntry(data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		out := state.Apply(logTerm, e)
+		g.learn(e, out)
+		_ = binary.Write(&log, binary.LittleEndian, frozenHeader{uint16(logTerm), uint16(len(data)), entryHash(t, state, e, out)}) // a buffer cannot fail
+		log.Write(data)
+	}
+	return log.Bytes()
+}
+
+// holdManyThenWait has an owner take enough locks for its deadlock check to
+// count as work, which random commands seldom do.
+func (g *traffic) holdManyThenWait() []fsm.Command {
+	hold, wait := g.acquire(), g.acquire()
+	hold = fsm.Command{Op: fsm.OpAcquire, ID: hold.ID, Session: recent(g, g.sessions, 1), Owner: hold.ID, Caller: fsm.Caller{Key: "usual"}}
+	hold.Locks = strings.Split(strings.ReplaceAll("#1 #2 #3 #4 #5", "#", hold.ID+"/"), " ")
+	wait.Session, wait.Owner, wait.Caller, wait.MinHold, wait.MaxHold = hold.Session, hold.Owner, hold.Caller, 0, 0
+	return []fsm.Command{hold, wait}
+}
