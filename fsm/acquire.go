@@ -9,10 +9,10 @@ import (
 
 func (s *State) acquire(cmd *Command) Result {
 	if c := s.liveClaim(cmd.ID); c != nil {
-		return s.repeat(c, cmd)
+		return s.retryLive(c, cmd)
 	}
-	if end, ok := s.ended.get(claimID, cmd.ID); ok {
-		return s.repeatEnded(end, cmd)
+	if end, ok := s.tombstones.get(claimID, cmd.ID); ok {
+		return s.retryEnded(end, cmd)
 	}
 	var sess *session
 	if cmd.Session != "" {
@@ -20,11 +20,11 @@ func (s *State) acquire(cmd *Command) Result {
 			return s.refuse(cmd, outcomeSessionEnded, claimEnded(outcomeSessionEnded))
 		}
 		if !cmd.Caller.mayUse(sess.key) {
-			return Result{Refusal: notYours("session")}
+			return Result{Refusal: forbidden("session")}
 		}
 	}
 	c := s.newClaim(cmd, sess)
-	if s.clearOverdue(c) {
+	if s.endOverdueBlockers(c) {
 		c = s.newClaim(cmd, sess) // its locks or its owner may have been dropped
 	}
 	if c.owner != nil && slices.ContainsFunc(c.locks, c.owner.holds) {
@@ -41,7 +41,7 @@ func (s *State) newClaim(cmd *Command, sess *session) *claim {
 		locks: make([]*lock, len(cmd.Locks)), session: sess,
 		ttl: cmd.TTL, minHold: cmd.MinHold, maxHold: cmd.MaxHold,
 		limit: cmd.Limit, priority: cmd.Priority, shared: cmd.Shared,
-		timer:    timer{seq: s.lastSeq + 1},
+		timer:    timer{arrival: s.lastArrival + 1},
 		progress: progress{phase: waiting, blocker: noBlocker, began: s.now, beganWall: s.entry.Wall, until: s.now + cmd.Wait},
 	}
 	if sess != nil {
@@ -56,17 +56,17 @@ func (s *State) newClaim(cmd *Command, sess *session) *claim {
 	return c
 }
 
-// clearOverdue ends the overdue claims that stand first in c's way, and
+// endOverdueBlockers ends the overdue claims that stand first in c's way, and
 // reports whether there were any. There are only during a mass expiry.
-func (s *State) clearOverdue(c *claim) (found bool) {
+func (s *State) endOverdueBlockers(c *claim) (found bool) {
 	if c.owner != nil && c.owner.waiting != nil {
 		found = s.endIfOverdue(c.owner.waiting)
 	}
 	for _, l := range c.locks {
-		for l.tokens > 0 && !s.spent() && s.endIfOverdue(l.holders.first()) {
+		for l.tokens > 0 && !s.budgetExhausted() && s.endIfOverdue(l.holders.first()) {
 			found = true
 		}
-		for l.queue != nil && !s.spent() && s.endIfOverdue(l.queue.all.first()) {
+		for l.queue != nil && !s.budgetExhausted() && s.endIfOverdue(l.queue.all.first()) {
 			found = true
 		}
 	}
@@ -82,7 +82,7 @@ func (s *State) grantOrQueue(c *claim, cmd *Command) Result {
 	if !free && cmd.Wait == 0 {
 		return s.refuse(cmd, outcomeBusy, s.busy(c.locks[blocker]))
 	}
-	if err := s.checkRoom(c); err != nil {
+	if err := s.checkLimits(c); err != nil {
 		return Result{Refusal: err}
 	}
 	if err := s.checkDeadlock(c, free); err != nil {
@@ -91,12 +91,12 @@ func (s *State) grantOrQueue(c *claim, cmd *Command) Result {
 		}
 		return s.refuse(cmd, outcomeDeadlock, err)
 	}
-	s.admit(c)
+	s.insert(c)
 	if free {
 		s.grant(c, s.nextToken())
 		return c.granted()
 	}
-	s.place(c)
+	s.attach(c)
 	c.block(blocker)
 	s.record(c, event{kind: eventQueued})
 	return Result{Waiting: true}
@@ -115,19 +115,19 @@ func (s *State) reenter(c *claim, cmd *Command) Result {
 		return s.refuse(cmd, outcomeDeadlock, selfDeadlock(c, first, "holds %s as shared and cannot upgrade; release it, then acquire it as exclusive"))
 	}
 	for _, l := range c.locks {
-		if l.tokens > l.places(c.limit) {
+		if l.tokens > l.capacity(c.limit) {
 			return s.refuse(cmd, outcomeBusy, s.busy(l))
 		}
 	}
-	if err := s.checkRoom(c); err != nil {
+	if err := s.checkLimits(c); err != nil {
 		return Result{Refusal: err}
 	}
-	s.admit(c)
+	s.insert(c)
 	s.grant(c, token)
 	return c.granted()
 }
 
-func (s *State) checkRoom(c *claim) *api.Error {
+func (s *State) checkLimits(c *claim) *api.Error {
 	if s.holders+s.waiters >= s.entry.MaxClaims {
 		return overloaded("the cluster has its limit of %d claims (--max-claims)", s.entry.MaxClaims)
 	}
@@ -147,9 +147,9 @@ func (s *State) checkRoom(c *claim) *api.Error {
 	return nil
 }
 
-// admit makes a claim from newClaim, and its locks, part of the state.
-func (s *State) admit(c *claim) {
-	s.lastSeq = c.seq
+// insert makes a claim from newClaim, and its locks, part of the state.
+func (s *State) insert(c *claim) {
+	s.lastArrival = c.arrival
 	for _, l := range c.locks {
 		if l.idle() {
 			s.locks.Set(l.name, l)
@@ -160,16 +160,16 @@ func (s *State) admit(c *claim) {
 
 // refuse remembers a refusal, so that a late copy of the request gets it too.
 func (s *State) refuse(cmd *Command, how outcome, err *api.Error) Result {
-	s.ended.add(claimID, cmd.ID, ending{how, cmd.fingerprint()}, s.now)
+	s.tombstones.add(claimID, cmd.ID, ending{how, cmd.fingerprint()}, s.now)
 	return Result{Refusal: err}
 }
 
-// repeat answers an acquire whose id is that of a live claim.
-func (s *State) repeat(c *claim, cmd *Command) Result {
+// retryLive answers an acquire whose id is that of a live claim.
+func (s *State) retryLive(c *claim, cmd *Command) Result {
 	s.work += len(c.locks)
 	switch {
 	case !cmd.Caller.mayUse(c.key):
-		return Result{Refusal: notYours("claim")}
+		return Result{Refusal: forbidden("claim")}
 	case c.shared != cmd.Shared || c.sessionID() != cmd.Session || !sameNames(c.names(), cmd.Locks):
 		return Result{Refusal: idReused()}
 	case c.phase == holding:
@@ -183,16 +183,16 @@ func (s *State) repeat(c *claim, cmd *Command) Result {
 	return Result{Waiting: true}
 }
 
-// repeatEnded answers an acquire whose id was refused, or has ended.
-func (s *State) repeatEnded(end ending, cmd *Command) Result {
+// retryEnded answers an acquire whose id was refused, or has ended.
+func (s *State) retryEnded(end ending, cmd *Command) Result {
 	switch {
 	case end.how != outcomeUnknown && end.fingerprint != cmd.fingerprint():
 		return Result{Refusal: idReused()}
 	case end.how == outcomeBusy:
 		c := s.newClaim(cmd, nil)
-		return Result{Refusal: s.busyBefore(c.locks[max(s.blockerOf(c), 0)])}
+		return Result{Refusal: s.busyAgain(c.locks[max(s.blockerOf(c), 0)])}
 	case end.how == outcomeDeadlock:
-		return Result{Refusal: deadlockBefore()}
+		return Result{Refusal: deadlockAgain()}
 	}
 	return Result{Refusal: claimEnded(end.how)}
 }

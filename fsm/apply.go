@@ -37,21 +37,21 @@ func (s *State) Apply(logTerm uint64, e *Entry) Output {
 	for i := range e.Commands {
 		switch cmd := &e.Commands[i]; {
 		case cmd.IsRenewal():
-		case s.spent():
+		case s.budgetExhausted():
 			s.out.Results[i].Deferred = true
 		default:
 			s.out.Results[i] = s.run(cmd)
 			s.grantWaiters()
 		}
 	}
-	s.ended.forget(s.now)
+	s.tombstones.prune(s.now)
 
 	out := s.out
 	s.entry, s.out = nil, Output{}
 	return out
 }
 
-func (s *State) spent() bool { return s.work >= s.entry.Budget }
+func (s *State) budgetExhausted() bool { return s.work >= s.entry.Budget }
 
 func (s *State) run(cmd *Command) Result {
 	switch cmd.Op {
@@ -92,7 +92,7 @@ func (s *State) openTerm(e *Entry) {
 
 // expire ends what is overdue, earliest first, as far as the budget goes.
 func (s *State) expire() {
-	for len(s.deadlines) > 0 && s.due(s.deadlines[0].at) && !s.spent() {
+	for len(s.deadlines) > 0 && s.due(s.deadlines[0].at) && !s.budgetExhausted() {
 		switch t := s.deadlines[0].of.(type) {
 		case *claim:
 			s.endIfOverdue(t)

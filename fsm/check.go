@@ -45,7 +45,7 @@ func (ck *checker) holders(s *State, l *lock, all map[*claim]bool) {
 		if !c.shared {
 			exclusives++
 		}
-		ck.that(c.limit == 0 || (l.tokens <= c.limit && l.places(0) <= c.limit), "%s has %d holders, over the limit of %s", l.name, l.tokens, c.id)
+		ck.that(c.limit == 0 || (l.tokens <= c.limit && l.capacity(0) <= c.limit), "%s has %d holders, over the limit of %s", l.name, l.tokens, c.id)
 	}
 	ck.that(exclusives == 0 || len(tokens) == 1, "%s has conflicting holders", l.name)
 	ck.that(int(l.tokens) == len(tokens) && int(l.exclusives) == exclusives, "%s miscounts its holders", l.name)
@@ -65,7 +65,7 @@ func (ck *checker) queue(s *State, l *lock, all map[*claim]bool) {
 		want.multi.put(c, len(c.locks) > 1)
 		if c.blocker != noBlocker && c.locks[c.blocker] == l {
 			want.blocked.add(c)
-			ck.that(l.dirty || s.holdOff > 0 || !l.admits(c), "%s is filed under %s, which admits it", c.id, l.name)
+			ck.that(l.dirty || s.holdOff > 0 || !l.allows(c), "%s is filed under %s, which allows it", c.id, l.name)
 		}
 	}
 	same := func(a, b *claimSet) bool {
@@ -89,15 +89,15 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 		if timed {
 			timers++
 		}
-		if c.phase == lingering {
+		if c.phase == inMinHold {
 			continue
 		}
 		live++
-		_, ended := s.ended.get(claimID, c.id)
+		_, ended := s.tombstones.get(claimID, c.id)
 		ck.that(s.claims[c.id] == c && !ended, "%s is not known as live", c.id)
 		if c.session != nil {
 			sess, _ := s.sessions.Get(c.session.id)
-			member, _ := c.session.claims.Get(c.seq)
+			member, _ := c.session.claims.Get(c.arrival)
 			ck.that(sess == c.session && member == c, "%s outlives its session", c.id)
 		}
 		if c.phase == waiting {

@@ -12,7 +12,7 @@ type phase uint8
 const (
 	waiting   phase = 1
 	holding   phase = 2
-	lingering phase = 3 // ended, but its minimum hold still blocks its locks
+	inMinHold phase = 3 // ended, but its minimum hold still blocks its locks
 )
 
 // noBlocker is the blocker of a claim that no lock is holding up.
@@ -26,7 +26,7 @@ type claim struct {
 	label string
 	value string
 	locks []*lock
-	// A lingering claim keeps these pointers, but is no longer in its session.
+	// A claim in phase inMinHold keeps these pointers, but has left its session.
 	session *session
 	owner   *owner
 
@@ -59,17 +59,17 @@ type progress struct {
 	blocker int8
 }
 
-// before is the one order of claims. Among waiters, whose tokens are zero, it
+// precedes is the one order of claims. Among waiters, whose tokens are zero, it
 // is the order of service on every lock, so that claims on several locks
 // cannot deadlock each other. Among holders it groups re-entries.
-func before(a, b *claim) bool {
+func precedes(a, b *claim) bool {
 	if a.token != b.token {
 		return a.token < b.token
 	}
 	if a.priority != b.priority {
 		return a.priority > b.priority
 	}
-	return a.seq < b.seq
+	return a.arrival < b.arrival
 }
 
 // ownDeadline returns when the claim is due, leaving its session aside.

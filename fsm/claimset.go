@@ -7,7 +7,7 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// claimSet is a set of claims in the order of before. Most sets never have a
+// claimSet is a set of claims in the order of precedes. Most sets never have a
 // second member, and so never allocate. The zero value is empty.
 type claimSet struct {
 	one  *claim // the only member, while tree is nil
@@ -20,7 +20,7 @@ func (s *claimSet) add(c *claim) {
 			s.one = c
 			return
 		}
-		s.tree = btree.NewBTreeGOptions(before, btree.Options{NoLocks: true})
+		s.tree = btree.NewBTreeGOptions(precedes, btree.Options{NoLocks: true})
 		s.tree.Set(s.one)
 		s.one = nil
 	}
@@ -70,10 +70,10 @@ func (s *claimSet) last() *claim {
 	return c
 }
 
-// hasBefore reports whether a member comes before c, which need not be one.
-func (s *claimSet) hasBefore(c *claim) bool {
+// anyPrecedes reports whether a member comes before c, which need not be one.
+func (s *claimSet) anyPrecedes(c *claim) bool {
 	first := s.first()
-	return first != nil && before(first, c)
+	return first != nil && precedes(first, c)
 }
 
 // lastUpTo returns the last member that does not come after c, or nil.
@@ -83,7 +83,7 @@ func (s *claimSet) lastUpTo(c *claim) (found *claim) {
 			found = member
 			return false
 		})
-	} else if s.one != nil && !before(c, s.one) {
+	} else if s.one != nil && !precedes(c, s.one) {
 		found = s.one
 	}
 	return found
@@ -98,7 +98,7 @@ func (s *claimSet) from(start *claim) iter.Seq[*claim] {
 			s.tree.Ascend(start, yield)
 		case s.tree != nil:
 			s.tree.Scan(yield)
-		case s.one != nil && (start == nil || !before(s.one, start)):
+		case s.one != nil && (start == nil || !precedes(s.one, start)):
 			yield(s.one)
 		}
 	}
@@ -111,6 +111,6 @@ func (s *claimSet) rank(c *claim) int {
 	}
 	return sort.Search(s.tree.Len(), func(i int) bool {
 		member, _ := s.tree.GetAt(i)
-		return !before(member, c)
+		return !precedes(member, c)
 	})
 }

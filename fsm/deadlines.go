@@ -7,8 +7,8 @@ import (
 
 // timer is the place of a claim or a session in the deadline heap.
 type timer struct {
-	slot int32  // its index plus one; zero if it is not in the heap
-	seq  uint64 // its order of arrival, which also breaks ties in the heap
+	slot    int32  // its index plus one; zero if it is not in the heap
+	arrival uint64 // its order of arrival, which also breaks ties in the heap
 }
 
 func (t *timer) ownTimer() *timer { return t }
@@ -56,7 +56,7 @@ func (d deadlines) Less(i, j int) bool {
 	if d[i].at != d[j].at {
 		return d[i].at < d[j].at
 	}
-	return d[i].of.ownTimer().seq < d[j].of.ownTimer().seq
+	return d[i].of.ownTimer().arrival < d[j].of.ownTimer().arrival
 }
 
 func (d deadlines) Swap(i, j int) {

@@ -10,8 +10,8 @@ import (
 const (
 	// maxSearchSteps bounds one search for a cycle.
 	maxSearchSteps = 120_000
-	// maxLookBackSteps bounds the attempt to do without that search.
-	maxLookBackSteps = 128
+	// maxBackwardSteps bounds the attempt to do without that search.
+	maxBackwardSteps = 128
 	// stepsPerWork is about how many steps cost as much as moving one claim.
 	stepsPerWork = 4
 )
@@ -32,7 +32,7 @@ func (s *State) checkDeadlock(c *claim, free bool) *api.Error {
 	} else if free || !s.couldBeWaitedFor(c) {
 		return nil
 	}
-	search := cycleSearch{added: c, seen: map[*claim]bool{start: true}, reached: map[*lock]*reach{}, nodes: []searchNode{{waiter: start, parent: -1}}}
+	search := cycleSearch{added: c, seen: map[*claim]bool{start: true}, covered: map[*lock]*lockCoverage{}, nodes: []searchNode{{waiter: start, parent: -1}}}
 	cycle := search.run()
 	s.work += search.steps / stepsPerWork
 	switch {
@@ -48,7 +48,7 @@ func (s *State) checkDeadlock(c *claim, free bool) *api.Error {
 // cases, whatever the length of the queues that c joins.
 func (s *State) couldBeWaitedFor(c *claim) bool {
 	jumps := slices.ContainsFunc(c.locks, func(l *lock) bool {
-		return l.queue != nil && before(c, l.queue.all.last())
+		return l.queue != nil && precedes(c, l.queue.all.last())
 	})
 	// Queues share one order, so a cycle needs an owner that holds and waits.
 	if jumps && s.holdingWaiters > 0 {
@@ -67,21 +67,21 @@ func (s *State) couldBeWaitedFor(c *claim) bool {
 	if len(contended) == 0 {
 		return false
 	}
-	steps, apart := lookBack(contended, c.locks)
+	steps, disjoint := searchBackward(contended, c.locks)
 	s.work += steps / stepsPerWork
-	return jumps || !apart
+	return jumps || !disjoint
 }
 
-// lookBack spreads from some locks to all that their waiters want or hold, and
+// searchBackward spreads from some locks to all that their waiters want or hold, and
 // so on, and reports whether that ends without touching any of wanted. Only
 // those waiters can be waiting for a holder of the first locks. The results do
 // not depend on the order of the walk, which follows maps.
-func lookBack(locks, wanted []*lock) (steps int, apart bool) {
+func searchBackward(locks, wanted []*lock) (steps int, disjoint bool) {
 	seen := map[*lock]bool{}
 	for ; len(locks) > 0; locks = locks[1:] {
 		l := locks[0]
 		if slices.Contains(wanted, l) {
-			return maxLookBackSteps, false
+			return maxBackwardSteps, false
 		}
 		if seen[l] || l.queue == nil {
 			continue
@@ -92,8 +92,8 @@ func lookBack(locks, wanted []*lock) (steps int, apart bool) {
 			if w.owner != nil {
 				held = w.owner.held
 			}
-			if steps += len(w.locks) + len(held); steps > maxLookBackSteps {
-				return maxLookBackSteps, false
+			if steps += len(w.locks) + len(held); steps > maxBackwardSteps {
+				return maxBackwardSteps, false
 			}
 			locks = slices.AppendSeq(append(locks, w.locks...), maps.Keys(held))
 		}
@@ -108,7 +108,7 @@ type cycleSearch struct {
 	added   *claim // the new claim, which is in no queue yet
 	nodes   []searchNode
 	seen    map[*claim]bool
-	reached map[*lock]*reach
+	covered map[*lock]*lockCoverage
 	steps   int
 }
 
@@ -118,8 +118,8 @@ type searchNode struct {
 	on     *lock // and on which lock
 }
 
-// reach is how much of a lock the search has covered.
-type reach struct {
+// lockCoverage is how much of a lock the search has covered.
+type lockCoverage struct {
 	upTo    *claim // all waiters up to this one
 	holders bool
 }
@@ -127,7 +127,7 @@ type reach struct {
 func (cs *cycleSearch) run() []api.CycleStep {
 	for i := 0; i < len(cs.nodes) && cs.steps <= maxSearchSteps; i++ {
 		for _, l := range cs.nodes[i].waiter.locks {
-			if cs.follow(i, l) {
+			if cs.expand(i, l) {
 				return cs.path(i, l)
 			}
 		}
@@ -135,9 +135,9 @@ func (cs *cycleSearch) run() []api.CycleStep {
 	return nil
 }
 
-// follow adds whom node i waits for on l, and reports whether that includes
+// expand adds whom node i waits for on l, and reports whether that includes
 // the new claim or its owner.
-func (cs *cycleSearch) follow(i int, l *lock) bool {
+func (cs *cycleSearch) expand(i int, l *lock) bool {
 	cs.steps++
 	w, added := cs.nodes[i].waiter, cs.added
 	// An exclusive waiter waits for everybody ahead, so w does up to the last
@@ -149,18 +149,18 @@ func (cs *cycleSearch) follow(i int, l *lock) bool {
 		}
 	}
 	if w != added && slices.Contains(added.locks, l) &&
-		((barrier != nil && before(added, barrier)) || (!added.shared && before(added, w))) {
+		((barrier != nil && precedes(added, barrier)) || (!added.shared && precedes(added, w))) {
 		return true
 	}
 
-	r := cs.reached[l]
+	r := cs.covered[l]
 	if r == nil {
-		r = new(reach)
-		cs.reached[l] = r
+		r = new(lockCoverage)
+		cs.covered[l] = r
 	}
-	if barrier != nil && l.queue != nil && (r.upTo == nil || before(r.upTo, barrier)) {
+	if barrier != nil && l.queue != nil && (r.upTo == nil || precedes(r.upTo, barrier)) {
 		for ahead := range l.queue.multi.from(r.upTo) {
-			if before(barrier, ahead) || !cs.push(ahead, i, l) {
+			if precedes(barrier, ahead) || !cs.push(ahead, i, l) {
 				break
 			}
 		}

@@ -20,7 +20,7 @@ func (s *State) liveClaim(id string) *claim {
 // endIfOverdue takes a claim whose time is up, or whose session's is, to its
 // next phase, and reports whether it did.
 func (s *State) endIfOverdue(c *claim) bool {
-	if c.phase != lingering && c.session != nil && s.due(c.session.until) {
+	if c.phase != inMinHold && c.session != nil && s.due(c.session.until) {
 		s.endSession(c.session, outcomeExpired)
 		return true
 	}
@@ -28,8 +28,8 @@ func (s *State) endIfOverdue(c *claim) bool {
 	switch {
 	case !ok || !s.due(at):
 		return false
-	case c.phase == lingering:
-		s.free(c, cause{})
+	case c.phase == inMinHold:
+		s.endMinHold(c, cause{})
 	case c.phase == waiting && at == c.until:
 		s.end(c, cause{how: outcomeBusy})
 	case c.phase == waiting:
@@ -44,7 +44,7 @@ func (s *State) endIfOverdue(c *claim) bool {
 
 // end ends a waiter or a holder.
 func (s *State) end(c *claim, why cause) {
-	s.ended.add(claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID())}, s.now)
+	s.tombstones.add(claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID())}, s.now)
 	s.unregister(c)
 	ev := event{kind: eventEnded, cause: why, took: s.now - c.began}
 
@@ -57,7 +57,7 @@ func (s *State) end(c *claim, why cause) {
 		ev.kind = eventLeft
 	} else if minEnd := c.began + c.minHold; !s.due(minEnd) && why.how != outcomeRevoked {
 		s.work += len(c.locks)
-		c.phase, c.until = lingering, minEnd
+		c.phase, c.until = inMinHold, minEnd
 		s.deadlines.schedule(c)
 		ev.minHoldLeft = minEnd - s.now
 		s.record(c, ev)
@@ -67,8 +67,8 @@ func (s *State) end(c *claim, why cause) {
 	s.discard(c)
 }
 
-// free ends the minimum hold of a lingering claim.
-func (s *State) free(c *claim, why cause) {
+// endMinHold ends the minimum hold of a claim that has already ended.
+func (s *State) endMinHold(c *claim, why cause) {
 	s.record(c, event{kind: eventFreed, cause: why, took: s.now - c.began})
 	s.discard(c)
 }
@@ -76,12 +76,12 @@ func (s *State) free(c *claim, why cause) {
 func (s *State) release(cmd *Command) Result {
 	if c := s.liveClaim(cmd.ID); c != nil {
 		if !cmd.Caller.mayUse(c.key) {
-			return Result{Refusal: notYours("claim")}
+			return Result{Refusal: forbidden("claim")}
 		}
 		s.end(c, cause{how: outcomeReleased})
 		return Result{}
 	}
-	switch how := s.ended.bury(claimID, cmd.ID, s.now); how {
+	switch how := s.tombstones.tombstone(claimID, cmd.ID, s.now); how {
 	case outcomeReleased, outcomeBusy, outcomeDeadlock:
 		return Result{}
 	default:
@@ -91,13 +91,13 @@ func (s *State) release(cmd *Command) Result {
 
 func (s *State) revoke(cmd *Command) Result {
 	sum := fingerprint(cmd.Locks, false, "") ^ uint32(cmd.Token)
-	end, repeated := s.ended.get(revokeID, cmd.ID)
+	end, repeated := s.tombstones.get(revokeID, cmd.ID)
 	if !repeated {
 		end = ending{outcomeUnknown, sum}
 		if s.revokeToken(cmd) {
 			end.how = outcomeRevoked
 		}
-		s.ended.add(revokeID, cmd.ID, end, s.now)
+		s.tombstones.add(revokeID, cmd.ID, end, s.now)
 	}
 	switch {
 	case end.fingerprint != sum:
@@ -119,8 +119,8 @@ func (s *State) revokeToken(cmd *Command) (found bool) {
 			continue
 		}
 		found = true
-		if c.phase == lingering {
-			s.free(c, why)
+		if c.phase == inMinHold {
+			s.endMinHold(c, why)
 		} else {
 			s.end(c, why)
 		}

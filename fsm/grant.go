@@ -2,13 +2,13 @@ package fsm
 
 // grantWaiters is the one routine that grants queued claims. Each waiter is
 // filed under one lock that holds it up, and is looked at only when it is the
-// first so filed and that lock admits it. The cost therefore follows the
+// first so filed and that lock allows it. The cost therefore follows the
 // claims that move, not the length of a queue.
 func (s *State) grantWaiters() {
-	for len(s.dirty) > 0 && !s.spent() {
+	for len(s.dirty) > 0 && !s.budgetExhausted() {
 		l := s.dirty[0]
 		if c := s.nextInLine(l); c != nil {
-			s.consider(c)
+			s.tryGrant(c)
 			continue
 		}
 		l.dirty, s.dirty[0] = false, nil
@@ -22,14 +22,14 @@ func (s *State) nextInLine(l *lock) *claim {
 	if l.queue == nil || s.holdOff > 0 {
 		return nil
 	}
-	if c := l.queue.blocked.first(); c != nil && l.admits(c) {
+	if c := l.queue.blocked.first(); c != nil && l.allows(c) {
 		return c
 	}
 	return nil
 }
 
-// consider grants a waiter, or files it under the lock that now holds it up.
-func (s *State) consider(c *claim) {
+// tryGrant grants a waiter, or files it under the lock that now holds it up.
+func (s *State) tryGrant(c *claim) {
 	if s.endIfOverdue(c) {
 		return
 	}
@@ -38,18 +38,18 @@ func (s *State) consider(c *claim) {
 	if c.blocker != noBlocker || c.abandonAt > 0 {
 		return
 	}
-	s.lift(c)
+	s.detach(c)
 	s.grant(c, s.nextToken())
 	s.out.Settled = append(s.out.Settled, Settlement{c.id, c.granted()})
 }
 
-// blockerOf returns the index of the first lock that does not admit c.
+// blockerOf returns the index of the first lock that does not allow c.
 func (s *State) blockerOf(c *claim) int8 {
 	if s.holdOff > 0 {
 		return 0
 	}
 	for i, l := range c.locks {
-		if !l.admits(c) {
+		if !l.allows(c) {
 			return int8(i)
 		}
 	}
@@ -68,7 +68,7 @@ func (s *State) grant(c *claim, token uint64) {
 	if c.session == nil {
 		c.extend(s.now)
 	}
-	s.place(c)
+	s.attach(c)
 	s.record(c, event{kind: eventGranted, took: waited})
 }
 
@@ -90,6 +90,6 @@ func (s *State) reconnect(c *claim) {
 	}
 	s.deadlines.schedule(c)
 	if c.blocker == noBlocker {
-		s.consider(c)
+		s.tryGrant(c)
 	}
 }

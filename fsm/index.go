@@ -19,8 +19,8 @@ func (s *State) unregister(c *claim) {
 	}
 }
 
-// place puts a claim among its locks' waiters or holders, by its phase.
-func (s *State) place(c *claim) {
+// attach puts a claim among its locks' waiters or holders, by its phase.
+func (s *State) attach(c *claim) {
 	s.work += len(c.locks)
 	if c.phase == waiting {
 		s.waiters++
@@ -40,8 +40,8 @@ func (s *State) place(c *claim) {
 	s.deadlines.schedule(c)
 }
 
-// lift undoes place, but for the deadline, and has the queues looked at again.
-func (s *State) lift(c *claim) {
+// detach undoes attach, but for the deadline, and has the queues looked at again.
+func (s *State) detach(c *claim) {
 	s.work += len(c.locks)
 	if c.phase == waiting {
 		s.waiters--
@@ -64,7 +64,7 @@ func (s *State) lift(c *claim) {
 
 // discard removes the last trace of a claim, and of locks that only it used.
 func (s *State) discard(c *claim) {
-	s.lift(c)
+	s.detach(c)
 	s.deadlines.clear(c)
 	for _, l := range c.locks {
 		if l.idle() {
@@ -80,8 +80,8 @@ func (s *State) markDirty(l *lock) {
 	}
 }
 
-// trackOwner records that c was just placed or lifted.
-func (s *State) trackOwner(c *claim, placed bool) {
+// trackOwner records that c was just attached or detached.
+func (s *State) trackOwner(c *claim, attached bool) {
 	o := c.owner
 	if o == nil {
 		return
@@ -90,11 +90,11 @@ func (s *State) trackOwner(c *claim, placed bool) {
 		s.holdingWaiters--
 	}
 	switch {
-	case c.phase == waiting && placed:
+	case c.phase == waiting && attached:
 		o.waiting = c
 	case c.phase == waiting:
 		o.waiting = nil
-	case placed:
+	case attached:
 		for _, l := range c.locks {
 			o.held[l] = c.token
 		}

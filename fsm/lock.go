@@ -39,27 +39,27 @@ func (l *lock) waiterCount() int {
 	return l.queue.all.len()
 }
 
-// admits reports whether this lock's holders and queue let c be granted.
-func (l *lock) admits(c *claim) bool {
+// allows reports whether this lock's holders and queue let c be granted.
+func (l *lock) allows(c *claim) bool {
 	if q := l.queue; q != nil {
 		// A claim with a limit can shut out any other, and be shut out by any
 		// other. If such claims could pass or be passed, one might starve.
 		if !c.shared || c.limit > 0 {
-			if q.all.hasBefore(c) {
+			if q.all.anyPrecedes(c) {
 				return false
 			}
-		} else if q.exclusive.hasBefore(c) || q.limited.hasBefore(c) {
+		} else if q.exclusive.anyPrecedes(c) || q.limited.anyPrecedes(c) {
 			return false
 		}
 	}
 	if !c.shared {
 		return l.tokens == 0
 	}
-	return l.exclusives == 0 && l.tokens < l.places(c.limit)
+	return l.exclusives == 0 && l.tokens < l.capacity(c.limit)
 }
 
-// places returns how many tokens may hold once a claim with this limit does.
-func (l *lock) places(limit int32) int32 {
+// capacity returns how many tokens may hold once a claim with this limit does.
+func (l *lock) capacity(limit int32) int32 {
 	if limit == 0 {
 		limit = math.MaxInt32
 	}
@@ -74,7 +74,7 @@ func (l *lock) places(limit int32) int32 {
 func (l *lock) holder(token uint64) *claim {
 	c := l.holders.one
 	if l.holders.tree != nil {
-		c = l.holders.lastUpTo(&claim{priority: math.MinInt32, timer: timer{seq: math.MaxUint64}, progress: progress{token: token}})
+		c = l.holders.lastUpTo(&claim{priority: math.MinInt32, timer: timer{arrival: math.MaxUint64}, progress: progress{token: token}})
 	}
 	if c == nil || c.token != token {
 		return nil

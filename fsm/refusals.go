@@ -42,30 +42,30 @@ func (s *State) busy(l *lock) *api.Error {
 	err := &api.Error{Code: api.CodeBusy, Lock: l.name, Holders: s.holderViews(l, holdersInRefusal)}
 	switch first := l.holders.first(); {
 	case s.holdOff > 0:
-		err.Message = fmt.Sprintf("%s is not granted during the new cluster's hold-off, for %d ms more", l.name, s.left(s.holdOff))
+		err.Message = fmt.Sprintf("%s is not granted during the new cluster's hold-off, for %d ms more", l.name, s.msUntil(s.holdOff))
 	case first == nil:
 		err.Message = l.name + " has no holder, but a conflicting claim waits ahead"
 	default:
-		err.Message = l.name + " is held by " + first.who()
+		err.Message = l.name + " is held by " + first.displayName()
 		if l.tokens > 1 {
 			err.Message += fmt.Sprintf(" and %d more", l.tokens-1)
 		}
-		if first.phase == lingering {
-			err.Message += fmt.Sprintf(", for the last %d ms of a minimum hold", s.left(first.until))
+		if first.phase == inMinHold {
+			err.Message += fmt.Sprintf(", for the last %d ms of a minimum hold", s.msUntil(first.until))
 		}
 	}
 	return err
 }
 
-func (c *claim) who() string {
+func (c *claim) displayName() string {
 	if c.label == "" {
 		return fmt.Sprintf("token %d", c.token)
 	}
 	return c.label
 }
 
-// busyBefore repeats a refusal, with the lock's holders as they are now.
-func (s *State) busyBefore(l *lock) *api.Error {
+// busyAgain repeats a refusal, with the lock's holders as they are now.
+func (s *State) busyAgain(l *lock) *api.Error {
 	err := s.busy(l)
 	err.Message = l.name + " was busy when this id was first tried; a new try needs a new id"
 	return err
@@ -99,7 +99,7 @@ func selfDeadlock(c *claim, l *lock, format string) *api.Error {
 		Message: "owner " + c.owner.name + " " + fmt.Sprintf(format, name)}
 }
 
-func deadlockBefore() *api.Error {
+func deadlockAgain() *api.Error {
 	return &api.Error{Code: api.CodeDeadlock, Message: "this id was refused because it would deadlock; a new try needs a new id"}
 }
 
@@ -111,7 +111,7 @@ func staleToken(name string, token uint64) *api.Error {
 	return &api.Error{Code: api.CodeStaleToken, Message: fmt.Sprintf("token %d does not hold %s now", token, name)}
 }
 
-func notYours(what string) *api.Error {
+func forbidden(what string) *api.Error {
 	return &api.Error{Code: api.CodeForbidden, Message: "another key made this " + what + "; use that key, or an admin's"}
 }
 

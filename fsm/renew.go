@@ -7,10 +7,10 @@ func (s *State) renew(cmd *Command) Result {
 	c := s.claims[cmd.ID]
 	switch {
 	case c == nil:
-		end, _ := s.ended.get(claimID, cmd.ID)
+		end, _ := s.tombstones.get(claimID, cmd.ID)
 		return Result{Refusal: claimEnded(end.how)}
 	case !cmd.Caller.mayUse(c.key):
-		return Result{Refusal: notYours("claim")}
+		return Result{Refusal: forbidden("claim")}
 	case c.phase == waiting:
 		return Result{Refusal: s.stillWaiting(c)}
 	case c.session != nil:
@@ -34,11 +34,11 @@ func (c *claim) renewed() Result {
 func (s *State) renewSession(cmd *Command) Result {
 	sess, ok := s.sessions.Get(cmd.ID)
 	if !ok {
-		end, _ := s.ended.get(sessionID, cmd.ID)
+		end, _ := s.tombstones.get(sessionID, cmd.ID)
 		return Result{Refusal: sessionEnded(end.how)}
 	}
 	if !cmd.Caller.mayUse(sess.key) {
-		return Result{Refusal: notYours("session")}
+		return Result{Refusal: forbidden("session")}
 	}
 	s.extendSession(sess)
 	return Result{Deadline: sess.until, Claims: sess.claimIDs()}

@@ -10,13 +10,13 @@ import (
 type session struct {
 	sessionRecord
 	timer
-	claims btree.Map[uint64, *claim] // by seq
+	claims btree.Map[uint64, *claim] // by arrival
 	names  int                       // the locks of all its claims, added up
 	owners map[string]*owner         // those with a claim
 	ids    []string                  // what claimIDs last returned; nil after a change
 }
 
-// sessionRecord is what a snapshot keeps of a session, besides its seq.
+// sessionRecord is what a snapshot keeps of a session, besides its arrival number.
 type sessionRecord struct {
 	id        string
 	key       string
@@ -47,7 +47,7 @@ func (sess *session) ownerNamed(name string) *owner {
 }
 
 func (sess *session) add(c *claim) {
-	sess.claims.Set(c.seq, c)
+	sess.claims.Set(c.arrival, c)
 	sess.names += len(c.locks)
 	sess.ids = nil
 	if o := c.owner; o != nil {
@@ -60,7 +60,7 @@ func (sess *session) add(c *claim) {
 }
 
 func (sess *session) remove(c *claim) {
-	sess.claims.Delete(c.seq)
+	sess.claims.Delete(c.arrival)
 	sess.names -= len(c.locks)
 	sess.ids = nil
 	if o := c.owner; o != nil {
@@ -96,23 +96,23 @@ func (s *State) liveSession(id string) *session {
 func (s *State) openSession(cmd *Command) Result {
 	sess := s.liveSession(cmd.ID)
 	if sess == nil {
-		if end, ok := s.ended.get(sessionID, cmd.ID); ok {
+		if end, ok := s.tombstones.get(sessionID, cmd.ID); ok {
 			return Result{Refusal: sessionEnded(end.how)}
 		}
 		if s.sessions.Len() >= s.entry.MaxClaims {
 			return Result{Refusal: overloaded("the cluster has its limit of %d sessions (--max-claims)", s.entry.MaxClaims)}
 		}
 		s.work++
-		s.lastSeq++
+		s.lastArrival++
 		sess = &session{
 			sessionRecord: sessionRecord{id: cmd.ID, key: cmd.Caller.Key, label: cmd.Label, ttl: cmd.TTL, beganWall: s.entry.Wall},
-			timer:         timer{seq: s.lastSeq},
+			timer:         timer{arrival: s.lastArrival},
 		}
 		s.sessions.Set(sess.id, sess)
 		s.extendSession(sess)
 	}
 	if !cmd.Caller.mayUse(sess.key) {
-		return Result{Refusal: notYours("session")}
+		return Result{Refusal: forbidden("session")}
 	}
 	return Result{Deadline: sess.until, TTL: sess.ttl}
 }
@@ -120,10 +120,10 @@ func (s *State) openSession(cmd *Command) Result {
 func (s *State) closeSession(cmd *Command) Result {
 	if sess := s.liveSession(cmd.ID); sess != nil {
 		if !cmd.Caller.mayUse(sess.key) {
-			return Result{Refusal: notYours("session")}
+			return Result{Refusal: forbidden("session")}
 		}
 		s.endSession(sess, outcomeReleased)
-	} else if how := s.ended.bury(sessionID, cmd.ID, s.now); how != outcomeReleased {
+	} else if how := s.tombstones.tombstone(sessionID, cmd.ID, s.now); how != outcomeReleased {
 		return Result{Refusal: sessionEnded(how)}
 	}
 	return Result{}
@@ -138,7 +138,7 @@ func (s *State) endSession(sess *session, how outcome) {
 	}
 	s.sessions.Delete(sess.id)
 	s.deadlines.clear(sess)
-	s.ended.add(sessionID, sess.id, ending{how: how}, s.now)
+	s.tombstones.add(sessionID, sess.id, ending{how: how}, s.now)
 	if how == outcomeExpired {
 		s.out.SessionsExpired++
 	}

@@ -21,7 +21,7 @@ type Snapshot struct {
 
 type sessionCopy struct {
 	sessionRecord
-	seq uint64
+	arrival uint64
 }
 
 type lockCopy struct {
@@ -30,8 +30,8 @@ type lockCopy struct {
 }
 
 type claimCopy struct {
-	claim *claim // for the fields that never change
-	seq   uint64
+	claim   *claim // for the fields that never change
+	arrival uint64
 	progress
 }
 
@@ -41,11 +41,11 @@ func (s *State) Snapshot() *Snapshot {
 		sessions: make([]sessionCopy, 0, s.sessions.Len()),
 		locks:    make([]lockCopy, 0, s.locks.Len()),
 		claims:   make([]claimCopy, 0, s.holders+s.waiters),
-		buckets:  slices.Clone(s.ended.buckets),
+		buckets:  slices.Clone(s.tombstones.buckets),
 		events:   s.history.events,
 	}
 	s.sessions.Scan(func(_ string, sess *session) bool {
-		snap.sessions = append(snap.sessions, sessionCopy{sess.sessionRecord, sess.seq})
+		snap.sessions = append(snap.sessions, sessionCopy{sess.sessionRecord, sess.arrival})
 		return true
 	})
 	s.locks.Scan(func(name string, l *lock) bool {
@@ -72,7 +72,7 @@ func (s *State) Snapshot() *Snapshot {
 func (snap *Snapshot) copyClaims(l *lock, set *claimSet) {
 	for c := range set.from(nil) {
 		if c.locks[0] == l {
-			snap.claims = append(snap.claims, claimCopy{c, c.seq, c.progress})
+			snap.claims = append(snap.claims, claimCopy{c, c.arrival, c.progress})
 		}
 	}
 }
@@ -83,16 +83,16 @@ func (snap *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	f.write([]byte{formatVersion})
 	f.next().header(&snap.header)
 	for i := range snap.sessions {
-		f.next().session(&snap.sessions[i].sessionRecord, &snap.sessions[i].seq)
+		f.next().session(&snap.sessions[i].sessionRecord, &snap.sessions[i].arrival)
 	}
 	for i := range snap.locks {
 		f.next().lock(&snap.locks[i].name, &snap.locks[i].revision)
 	}
-	slices.SortFunc(snap.claims, func(a, b claimCopy) int { return cmp.Compare(a.seq, b.seq) })
+	slices.SortFunc(snap.claims, func(a, b claimCopy) int { return cmp.Compare(a.arrival, b.arrival) })
 	for i := range snap.claims {
 		c := &snap.claims[i]
 		links := claimLinks{locks: c.claim.names()}
-		if c.phase != lingering {
+		if c.phase != inMinHold {
 			links.session, links.owner = c.claim.sessionID(), c.claim.ownerName()
 		}
 		f.next().claim(c.claim, &c.progress, &links)
@@ -114,7 +114,7 @@ func (snap *Snapshot) WriteTo(w io.Writer) (int64, error) {
 func Restore(r io.Reader) (*State, error) {
 	var version [1]byte
 	if _, err := io.ReadFull(r, version[:]); err != nil {
-		return nil, cutShort(err)
+		return nil, truncated(err)
 	}
 	if err := checkVersion(version[0]); err != nil {
 		return nil, err
@@ -140,11 +140,11 @@ func Restore(r io.Reader) (*State, error) {
 	return s, nil
 }
 
-func cutShort(err error) error { return fmt.Errorf("cut short: %w", err) }
+func truncated(err error) error { return fmt.Errorf("cut short: %w", err) }
 
 func (s *State) restoreSession(c *codec) {
 	sess := new(session)
-	c.session(&sess.sessionRecord, &sess.seq)
+	c.session(&sess.sessionRecord, &sess.arrival)
 	s.sessions.Load(sess.id, sess)
 	s.deadlines.set(sess, sess.until)
 }
@@ -170,12 +170,12 @@ func (s *State) restoreClaim(c *codec) {
 	if cl.session != nil {
 		cl.owner = cl.session.ownerNamed(links.owner)
 	}
-	if cl.phase != lingering {
+	if cl.phase != inMinHold {
 		s.register(cl)
 	}
 	blocker := cl.blocker
 	cl.blocker = noBlocker
-	s.place(cl)
+	s.attach(cl)
 	cl.block(blocker)
 }
 
@@ -191,9 +191,9 @@ func (s *State) restoreDirty(c *codec) {
 func (s *State) restoreBucket(c *codec) {
 	var b bucket
 	c.bucket(&b)
-	s.ended.buckets = append(s.ended.buckets, b)
+	s.tombstones.buckets = append(s.tombstones.buckets, b)
 	for _, r := range b.records {
-		s.ended.index[r.hash] = r.ending
+		s.tombstones.index[r.hash] = r.ending
 	}
 }
 

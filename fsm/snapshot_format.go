@@ -33,7 +33,7 @@ func (c *codec) header(h *snapshotHeader) {
 	number(c, &h.term)
 	number(c, &h.now)
 	number(c, &h.lastToken)
-	number(c, &h.lastSeq)
+	number(c, &h.lastArrival)
 	number(c, &h.holdOff)
 	number(c, &h.revision)
 	for _, count := range []*int{&h.sessions, &h.locks, &h.claims, &h.dirty, &h.buckets, &h.events} {
@@ -41,8 +41,8 @@ func (c *codec) header(h *snapshotHeader) {
 	}
 }
 
-func (c *codec) session(r *sessionRecord, seq *uint64) {
-	number(c, seq)
+func (c *codec) session(r *sessionRecord, arrival *uint64) {
+	number(c, arrival)
 	c.text(&r.id)
 	c.text(&r.key)
 	c.text(&r.label)
@@ -58,7 +58,7 @@ func (c *codec) lock(name *string, revision *uint64) {
 
 // claim takes the progress apart from the claim, whose own may have moved on.
 func (c *codec) claim(cl *claim, p *progress, links *claimLinks) {
-	number(c, &cl.seq)
+	number(c, &cl.arrival)
 	c.text(&cl.id)
 	c.text(&cl.key)
 	c.text(&cl.label)
@@ -79,13 +79,13 @@ func (c *codec) claim(cl *claim, p *progress, links *claimLinks) {
 	number(c, &p.until)
 	number(c, &p.abandonAt)
 	number(c, &p.blocker)
-	c.require(p.phase >= waiting && p.phase <= lingering && (p.phase == waiting) == (p.token == 0))
+	c.require(p.phase >= waiting && p.phase <= inMinHold && (p.phase == waiting) == (p.token == 0))
 	c.require(p.blocker == noBlocker || (p.phase == waiting && p.blocker >= 0 && int(p.blocker) < len(links.locks)))
 }
 
 func (c *codec) bucket(b *bucket) {
 	number(c, &b.opened)
-	list(c, &b.records, func(c *codec, r *endedRecord) {
+	list(c, &b.records, func(c *codec, r *tombstoneRecord) {
 		number(c, &r.hash)
 		c.outcome(&r.how)
 		number(c, &r.fingerprint)
@@ -168,7 +168,7 @@ func (f *frameReader) next() *codec {
 func (f *frameReader) readFrame() ([]byte, error) {
 	var header [frameHeader]byte
 	if _, err := io.ReadFull(f.r, header[:]); err != nil {
-		return nil, cutShort(err)
+		return nil, truncated(err)
 	}
 	size := binary.LittleEndian.Uint32(header[:])
 	if size > maxFrame {
@@ -176,7 +176,7 @@ func (f *frameReader) readFrame() ([]byte, error) {
 	}
 	f.frame = append(f.frame[:0], make([]byte, size)...)
 	if _, err := io.ReadFull(f.r, f.frame); err != nil {
-		return nil, cutShort(err)
+		return nil, truncated(err)
 	}
 	if binary.LittleEndian.Uint32(header[4:]) != crc32.Checksum(f.frame, castagnoli) {
 		return nil, errChecksum

@@ -22,18 +22,18 @@ type State struct {
 	counters
 
 	locks    btree.Map[string, *lock] // never holds an idle lock
-	claims   map[string]*claim        // waiters and holders; not the lingering
+	claims   map[string]*claim        // waiters and holders; not those in a minimum hold
 	sessions btree.Map[string, *session]
 	// dirty lists the locks whose queues may hold a grantable claim. It is
 	// empty between entries unless a budget ran out.
-	dirty   []*lock
-	ended   endedTable
-	history history
+	dirty      []*lock
+	tombstones tombstoneTable
+	history    history
 
 	// A snapshot leaves these out: they follow from the above.
 	deadlines      deadlines
 	connected      map[*claim]struct{} // waiters outside a session with a request open
-	holders        int                 // the lingering included
+	holders        int                 // with ended claims in a minimum hold
 	waiters        int
 	holdingWaiters int // owners that both hold and wait; with none, no cycle exists
 
@@ -45,19 +45,19 @@ type State struct {
 
 // counters is the part of the state that is plain numbers.
 type counters struct {
-	term      uint64 // the latest term opened; zero before the first
-	now       time.Duration
-	lastToken uint64
-	lastSeq   uint64        // numbers claims and sessions in order of arrival
-	holdOff   time.Duration // nothing is granted before this; zero once past
+	term        uint64 // the latest term opened; zero before the first
+	now         time.Duration
+	lastToken   uint64
+	lastArrival uint64        // numbers claims and sessions in order of arrival
+	holdOff     time.Duration // nothing is granted before this; zero once past
 }
 
 // New returns the state before the first entry.
 func New() *State {
 	return &State{
-		claims:    map[string]*claim{},
-		connected: map[*claim]struct{}{},
-		ended:     endedTable{index: map[uint64]ending{}},
+		claims:     map[string]*claim{},
+		connected:  map[*claim]struct{}{},
+		tombstones: tombstoneTable{index: map[uint64]ending{}},
 	}
 }
 

@@ -25,7 +25,7 @@ type Stats struct {
 // Stats takes constant time.
 func (s *State) Stats() Stats {
 	return Stats{
-		LastToken: s.lastToken, Revision: s.history.revision, HoldOffMs: s.left(s.holdOff),
+		LastToken: s.lastToken, Revision: s.history.revision, HoldOffMs: s.msUntil(s.holdOff),
 		Locks: s.locks.Len(), Holders: s.holders, Waiters: s.waiters, Sessions: s.sessions.Len(),
 	}
 }
@@ -84,7 +84,7 @@ func (s *State) lockView(l *lock, most int) api.LockView {
 		}
 		v.Waiters = append(v.Waiters, api.Waiter{
 			Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Limit: int64(c.limit),
-			Priority: int64(c.priority), Since: wallTime(c.beganWall), WaitMs: s.left(c.until),
+			Priority: int64(c.priority), Since: wallTime(c.beganWall), WaitMs: s.msUntil(c.until),
 		})
 	}
 	return v
@@ -98,7 +98,7 @@ func (s *State) holderViews(l *lock, most int) []api.Holder {
 		}
 		v := api.Holder{
 			Token: c.token, Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Limit: int64(c.limit),
-			Since: wallTime(c.beganWall), LeaseMs: s.left(c.leaseEnd()), Ended: c.phase == lingering,
+			Since: wallTime(c.beganWall), LeaseMs: s.msUntil(c.leaseEnd()), Ended: c.phase == inMinHold,
 		}
 		if !v.Ended {
 			v.Value = c.value
@@ -112,11 +112,11 @@ func (s *State) holderViews(l *lock, most int) []api.Holder {
 func (s *State) Session(id string, caller Caller) (*api.SessionView, *api.Error) {
 	sess, ok := s.sessions.Get(id)
 	if !ok {
-		end, _ := s.ended.get(sessionID, id)
+		end, _ := s.tombstones.get(sessionID, id)
 		return nil, sessionEnded(end.how)
 	}
 	if !caller.mayUse(sess.key) {
-		return nil, notYours("session")
+		return nil, forbidden("session")
 	}
 	v := s.sessionView(sess)
 	v.Claims = make([]api.SessionClaim, 0, v.ClaimCount)
@@ -147,11 +147,11 @@ func (s *State) Sessions(after string, limit int) api.SessionPage {
 func (s *State) sessionView(sess *session) api.SessionView {
 	return api.SessionView{
 		ID: sess.id, Label: sess.label, Key: sess.key, TTLMs: sess.ttl.Milliseconds(),
-		LeaseMs: s.left(sess.until), Since: wallTime(sess.beganWall), ClaimCount: sess.claims.Len(),
+		LeaseMs: s.msUntil(sess.until), Since: wallTime(sess.beganWall), ClaimCount: sess.claims.Len(),
 	}
 }
 
-// left returns the milliseconds until a deadline.
-func (s *State) left(until time.Duration) int64 { return max(until-s.now, 0).Milliseconds() }
+// msUntil returns the milliseconds until a deadline.
+func (s *State) msUntil(until time.Duration) int64 { return max(until-s.now, 0).Milliseconds() }
 
 func wallTime(micros int64) time.Time { return time.UnixMicro(micros).UTC() }

@@ -9,8 +9,8 @@ func fsmPlants() []plant {
 		},
 		{
 			name: "a repeat applied twice", file: "fsm/acquire.go",
-			old:      "if end, ok := s.ended.get(claimID, cmd.ID); ok {",
-			new:      "if end, ok := s.ended.get(claimID, cmd.ID); ok && end.how != outcomeReleased {",
+			old:      "if end, ok := s.tombstones.get(claimID, cmd.ID); ok {",
+			new:      "if end, ok := s.tombstones.get(claimID, cmd.ID); ok && end.how != outcomeReleased {",
 			caughtBy: []string{"tokens", "model"},
 		},
 		{

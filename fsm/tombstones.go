@@ -10,13 +10,13 @@ import (
 
 const (
 	// An id is remembered for this long, or until this many more have ended.
-	endedKeep = 2 * time.Minute
-	endedMax  = 1_000_000
+	tombstoneTTL  = 2 * time.Minute
+	maxTombstones = 1_000_000
 
 	// Ids are dropped a bucket at a time, and only a few buckets an entry.
-	bucketSize     = 2048
-	bucketSpan     = 10 * time.Second
-	bucketsAnEntry = 8
+	bucketSize      = 2048
+	bucketSpan      = 10 * time.Second
+	bucketsPerEntry = 8
 )
 
 // outcome is how an id ended. The numbers are stored.
@@ -49,7 +49,7 @@ type ending struct {
 	fingerprint uint32
 }
 
-type endedRecord struct {
+type tombstoneRecord struct {
 	hash uint64
 	ending
 }
@@ -58,13 +58,13 @@ type endedRecord struct {
 // only appended to, so a snapshot can share them.
 type bucket struct {
 	opened  time.Duration
-	records []endedRecord
+	records []tombstoneRecord
 }
 
-// endedTable remembers ids that are over, so that a late copy of a request
+// tombstoneTable remembers ids that are over, so that a late copy of a request
 // cannot take effect again. It keeps 64-bit hashes: the worst that a
 // collision can do is refuse a fresh id.
-type endedTable struct {
+type tombstoneTable struct {
 	index   map[uint64]ending
 	buckets []bucket // oldest first
 }
@@ -89,13 +89,13 @@ func fingerprint(names []string, shared bool, session string) uint32 {
 
 func (c *Command) fingerprint() uint32 { return fingerprint(c.Locks, c.Shared, c.Session) }
 
-func (t *endedTable) get(space idSpace, id string) (ending, bool) {
+func (t *tombstoneTable) get(space idSpace, id string) (ending, bool) {
 	end, ok := t.index[hashID(space, id)]
 	return end, ok
 }
 
 // add records an id, unless it is there already, and returns what stands.
-func (t *endedTable) add(space idSpace, id string, end ending, now time.Duration) ending {
+func (t *tombstoneTable) add(space idSpace, id string, end ending, now time.Duration) ending {
 	hash := hashID(space, id)
 	if earlier, ok := t.index[hash]; ok {
 		return earlier
@@ -104,21 +104,21 @@ func (t *endedTable) add(space idSpace, id string, end ending, now time.Duration
 		t.buckets = append(t.buckets, bucket{opened: now})
 	}
 	last := &t.buckets[len(t.buckets)-1]
-	last.records = append(last.records, endedRecord{hash, end})
+	last.records = append(last.records, tombstoneRecord{hash, end})
 	t.index[hash] = end
 	return end
 }
 
-// bury returns how an id that is not live ended. It records one never seen,
+// tombstone returns how an id that is not live ended. It records one never seen,
 // because the request that would create it may have been overtaken.
-func (t *endedTable) bury(space idSpace, id string, now time.Duration) outcome {
+func (t *tombstoneTable) tombstone(space idSpace, id string, now time.Duration) outcome {
 	return t.add(space, id, ending{how: outcomeUnknown}, now).how
 }
 
-func (t *endedTable) forget(now time.Duration) {
-	for range min(bucketsAnEntry, len(t.buckets)) {
+func (t *tombstoneTable) prune(now time.Duration) {
+	for range min(bucketsPerEntry, len(t.buckets)) {
 		oldest := t.buckets[0]
-		if now < oldest.opened+bucketSpan+endedKeep && len(t.index)-len(oldest.records) < endedMax {
+		if now < oldest.opened+bucketSpan+tombstoneTTL && len(t.index)-len(oldest.records) < maxTombstones {
 			return
 		}
 		for _, r := range oldest.records {
