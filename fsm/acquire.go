@@ -7,6 +7,10 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
+// acquire grants, queues or refuses a claim.
+//
+// Invariant: an id is granted at most once. A live claim or a tombstone answers
+// every later request with that id.
 func (s *State) acquire(cmd *Command) Result {
 	if c := s.liveClaim(cmd.ID); c != nil {
 		return s.retryLive(c, cmd)
@@ -33,8 +37,8 @@ func (s *State) acquire(cmd *Command) Result {
 	return s.grantOrQueue(c, cmd)
 }
 
-// newClaim returns a claim that the state does not know yet. Nor does the
-// state know those of its locks that are idle, or its owner if that is new.
+// newClaim builds a claim without adding it to the state. It also builds those
+// of its locks, and its owner, that do not exist yet. insert adds them all.
 func (s *State) newClaim(cmd *Command, sess *session) *claim {
 	c := &claim{
 		id: cmd.ID, key: cmd.Caller.Key, label: cmd.Label, value: cmd.Value,
@@ -56,8 +60,8 @@ func (s *State) newClaim(cmd *Command, sess *session) *claim {
 	return c
 }
 
-// endOverdueBlockers ends the overdue claims that stand first in c's way, and
-// reports whether there were any. There are only during a mass expiry.
+// endOverdueBlockers ends the overdue claims that block c, and reports whether
+// there were any. They exist only when expiries have outrun the entry's budget.
 func (s *State) endOverdueBlockers(c *claim) (found bool) {
 	if c.owner != nil && c.owner.waiting != nil {
 		found = s.endIfOverdue(c.owner.waiting)
@@ -103,6 +107,9 @@ func (s *State) grantOrQueue(c *claim, cmd *Command) Result {
 }
 
 // reenter serves a claim whose owner already holds one of its locks.
+//
+// Invariant: claims share a token only if they have the same owner and the same
+// locks, and a re-entry never has more rights than the grant that it joins.
 func (s *State) reenter(c *claim, cmd *Command) Result {
 	first := c.locks[0]
 	token := c.owner.held[first]
@@ -202,7 +209,7 @@ func sameNames(a, b []string) bool {
 }
 
 // WouldQueue reports whether the command, if it applied now, would just join
-// the back of a queue. Nobody is kept waiting if it applies a moment later.
+// the back of a queue. The leader may delay such a command to batch it with others.
 func (s *State) WouldQueue(cmd *Command) bool {
 	if cmd.Op != OpAcquire || cmd.Wait == 0 || cmd.Owner != "" || s.claims[cmd.ID] != nil {
 		return false

@@ -6,13 +6,16 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
-// maxWallSeed keeps a wild wall clock from using up the tokens.
+// maxWallSeed caps the first token, so that a wall clock set far in the future
+// cannot use up the tokens.
 const maxWallSeed = api.MaxToken / 2
 
 // Apply runs one entry, which Raft committed in logTerm.
 func (s *State) Apply(logTerm uint64, e *Entry) Output {
-	// A leader can stall between reading its clock and appending, lose the
-	// lead, and win it back. That clock ran on while the cluster's stood still.
+	// Invariant: cluster time never runs ahead of real time, so no lease ends
+	// early. A leader can stall between reading its clock and appending, lose
+	// leadership, and win it back. Its clock kept running while the cluster's
+	// stood still, so an entry counts only in the term in which it was stamped.
 	if e.Term != logTerm || (!e.Open && e.Term != s.term) {
 		return Output{Ignored: true}
 	}
@@ -23,7 +26,8 @@ func (s *State) Apply(logTerm uint64, e *Entry) Output {
 		s.now = max(s.now, e.Time)
 	}
 
-	// Renewals go first, so that a lease is never lost to the order of an entry.
+	// Renewals run before expiries, so an entry never expires a lease that it
+	// also renews.
 	for i := range e.Commands {
 		if cmd := &e.Commands[i]; cmd.IsRenewal() {
 			s.out.Results[i] = s.run(cmd)
@@ -51,6 +55,8 @@ func (s *State) Apply(logTerm uint64, e *Entry) Output {
 	return out
 }
 
+// budgetExhausted reports whether the current stage of the entry must stop.
+// Every line that changes s.work is part of the log's format.
 func (s *State) budgetExhausted() bool { return s.work >= s.entry.Budget }
 
 func (s *State) run(cmd *Command) Result {
@@ -84,7 +90,7 @@ func (s *State) openTerm(e *Entry) {
 		s.holdOff = e.HoldOff
 	}
 	s.term = e.Term
-	// The open requests were the old leader's.
+	// The waiters' open requests ended with the previous leader's term.
 	for c := range s.connected {
 		s.disconnect(c)
 	}

@@ -15,7 +15,7 @@ const (
 	inMinHold phase = 3 // ended, but its minimum hold still blocks its locks
 )
 
-// noBlocker is the blocker of a claim that no lock is holding up.
+// noBlocker is the blocker of a claim that no lock blocks.
 const noBlocker = -1
 
 // claim is one request for locks. Only progress and timer ever change, which
@@ -53,13 +53,13 @@ type progress struct {
 	// abandonAt is set only for a disconnected waiter outside a session.
 	abandonAt time.Duration
 	phase     phase
-	// blocker is the index of a lock that holds a waiter up, and in whose
+	// blocker is the index of a lock that blocks a waiter, and in whose
 	// blocked set it therefore is. A waiter that could be granted but for
 	// being disconnected has noBlocker.
 	blocker int8
 }
 
-// precedes is the one order of claims. Among waiters, whose tokens are zero, it
+// precedes is the total order of claims. Among waiters, whose tokens are zero, it
 // is the order of service on every lock, so that claims on several locks
 // cannot deadlock each other. Among holders it groups re-entries.
 func precedes(a, b *claim) bool {

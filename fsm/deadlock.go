@@ -10,7 +10,7 @@ import (
 const (
 	// maxSearchSteps bounds one search for a cycle.
 	maxSearchSteps = 120_000
-	// maxBackwardSteps bounds the attempt to do without that search.
+	// maxBackwardSteps bounds searchBackward, which often makes that search needless.
 	maxBackwardSteps = 128
 	// stepsPerWork is about how many steps cost as much as moving one claim.
 	stepsPerWork = 4
@@ -20,8 +20,11 @@ const (
 // claim would be granted; otherwise it would wait.
 //
 // A waiter waits for the conflicting claims ahead of it, and for whatever the
-// owners of the conflicting holders wait for. No cycle stands, and granting a
-// waiter makes none, so a new cycle must pass through the new claim.
+// owners of the conflicting holders wait for. Waiting for room in a semaphore
+// does not count, since any one of several holders can make room.
+//
+// Invariant: the wait-for graph has no cycle. Granting a waiter creates none, so
+// a new cycle must pass through the new claim.
 func (s *State) checkDeadlock(c *claim, free bool) *api.Error {
 	start := c
 	if c.owner != nil && c.owner.waiting != nil {

@@ -42,7 +42,10 @@ func (s *State) endIfOverdue(c *claim) bool {
 	return true
 }
 
-// end ends a waiter or a holder.
+// end ends a waiter or a holder. A holder within its minimum hold goes on
+// blocking its locks, unless it was revoked.
+//
+// Invariant: an id that leaves s.claims gets a tombstone in the same step.
 func (s *State) end(c *claim, why cause) {
 	s.tombstones.add(claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID())}, s.now)
 	s.unregister(c)

@@ -1,7 +1,7 @@
 package fsm
 
 // grantWaiters is the one routine that grants queued claims. Each waiter is
-// filed under one lock that holds it up, and is looked at only when it is the
+// filed under one lock that blocks it, and is examined only when it is the
 // first so filed and that lock allows it. The cost therefore follows the
 // claims that move, not the length of a queue.
 func (s *State) grantWaiters() {
@@ -16,8 +16,8 @@ func (s *State) grantWaiters() {
 	}
 }
 
-// nextInLine returns the first waiter filed under l, if l no longer holds it
-// up. Whatever holds that one up holds up all who are behind it too.
+// nextInLine returns the first waiter filed under l, if l now allows it. If l
+// still blocks that waiter, it blocks every later one too.
 func (s *State) nextInLine(l *lock) *claim {
 	if l.queue == nil || s.holdOff > 0 {
 		return nil
@@ -28,7 +28,7 @@ func (s *State) nextInLine(l *lock) *claim {
 	return nil
 }
 
-// tryGrant grants a waiter, or files it under the lock that now holds it up.
+// tryGrant grants a waiter, or files it under the lock that now blocks it.
 func (s *State) tryGrant(c *claim) {
 	if s.endIfOverdue(c) {
 		return
@@ -56,6 +56,10 @@ func (s *State) blockerOf(c *claim) int8 {
 	return noBlocker
 }
 
+// nextToken returns a new fencing token.
+//
+// Invariant: each token is above every earlier one, on any lock. The counter
+// is replicated and never falls.
 func (s *State) nextToken() uint64 {
 	s.lastToken++
 	return s.lastToken
@@ -72,8 +76,9 @@ func (s *State) grant(c *claim, token uint64) {
 	s.record(c, event{kind: eventGranted, took: waited})
 }
 
-// disconnect notes that no request is open for c. Granted now, a waiter
-// outside a session would block its locks for a whole lease, for nobody.
+// disconnect notes that no request is open for c. A waiter outside a session is
+// not granted while disconnected: no caller would learn of the grant, and its
+// locks would stay taken for a whole lease.
 func (s *State) disconnect(c *claim) {
 	if _, ok := s.connected[c]; ok {
 		delete(s.connected, c)

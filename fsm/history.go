@@ -26,7 +26,7 @@ const (
 
 var eventTypes = [...]api.EventType{api.EventQueued, api.EventLeft, api.EventGranted, api.EventEnded, api.EventFreed}
 
-// event never changes once recorded.
+// event is one record of the history. It never changes once recorded.
 type event struct {
 	cause
 	kind        eventKind
@@ -93,7 +93,7 @@ func (s *State) Revision() uint64 { return s.history.revision }
 
 // Events returns the events after a revision, oldest first, and whether the
 // history still reaches back that far. Later entries do not disturb the
-// sequence, so it can be read without holding the state still.
+// sequence, so it can be read without the lock that guards the state.
 func (s *State) Events(after uint64) (events iter.Seq[api.Event], complete bool) {
 	kept, complete := s.history.since(after)
 	first := s.history.revision - uint64(len(kept)) + 1

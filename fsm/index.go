@@ -40,7 +40,8 @@ func (s *State) attach(c *claim) {
 	s.deadlines.schedule(c)
 }
 
-// detach undoes attach, but for the deadline, and has the queues looked at again.
+// detach undoes attach, except for the deadline, and marks the locks dirty so
+// that grantWaiters examines their queues.
 func (s *State) detach(c *claim) {
 	s.work += len(c.locks)
 	if c.phase == waiting {

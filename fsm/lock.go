@@ -39,11 +39,16 @@ func (l *lock) waiterCount() int {
 	return l.queue.all.len()
 }
 
-// allows reports whether this lock's holders and queue let c be granted.
+// allows reports whether this lock's holders and queue let c be granted. Every
+// grant of a new token passes this check on each of its locks.
+//
+// Invariants: an exclusive holder shares the lock with no other token; the
+// holders never exceed the lowest of their limits; and no claim overtakes a
+// waiter that it conflicts with.
 func (l *lock) allows(c *claim) bool {
 	if q := l.queue; q != nil {
-		// A claim with a limit can shut out any other, and be shut out by any
-		// other. If such claims could pass or be passed, one might starve.
+		// A claim with a limit competes with every other claim, shared or not.
+		// It neither overtakes nor is overtaken, or one of them could starve.
 		if !c.shared || c.limit > 0 {
 			if q.all.anyPrecedes(c) {
 				return false
@@ -115,7 +120,7 @@ func (l *lock) count(c *claim, delta int) {
 	}
 }
 
-// putWaiter adds c to the queue or removes it. The blocked set is block's.
+// putWaiter adds c to the queue or removes it. block maintains the blocked set.
 func (l *lock) putWaiter(c *claim, member bool) {
 	if l.queue == nil {
 		l.queue = new(queue)

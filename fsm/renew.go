@@ -1,7 +1,7 @@
 package fsm
 
-// A renewal may save a lease that is overdue, so long as no entry has ended
-// it: until then nobody else can have been granted its locks.
+// A renewal may extend an overdue lease that no entry has ended yet. That is
+// safe, because its locks are granted to nobody else until an entry ends it.
 
 func (s *State) renew(cmd *Command) Result {
 	c := s.claims[cmd.ID]
@@ -18,7 +18,7 @@ func (s *State) renew(cmd *Command) Result {
 		return c.renewed()
 	}
 	c.extend(s.now)
-	if s.endIfOverdue(c) { // nothing saves it from its maximum hold
+	if s.endIfOverdue(c) { // no renewal extends a maximum hold
 		return Result{Refusal: claimEnded(outcomeMaxHold)}
 	}
 	s.deadlines.schedule(c)

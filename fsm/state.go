@@ -30,7 +30,7 @@ type State struct {
 	tombstones tombstoneTable
 	history    history
 
-	// A snapshot leaves these out: they follow from the above.
+	// These are derived from the fields above, so a snapshot leaves them out.
 	deadlines      deadlines
 	connected      map[*claim]struct{} // waiters outside a session with a request open
 	holders        int                 // with ended claims in a minimum hold

@@ -75,7 +75,7 @@ func hashID(space idSpace, id string) uint64 {
 	return binary.LittleEndian.Uint64(sum[:])
 }
 
-// fingerprint sums up what a repeat of an acquire must not change.
+// fingerprint hashes the fields that a retry of an acquire must not change.
 func fingerprint(names []string, shared bool, session string) uint32 {
 	if len(names) > 1 {
 		names = slices.Sorted(slices.Values(names))
@@ -109,8 +109,8 @@ func (t *tombstoneTable) add(space idSpace, id string, end ending, now time.Dura
 	return end
 }
 
-// tombstone returns how an id that is not live ended. It records one never seen,
-// because the request that would create it may have been overtaken.
+// tombstone returns how an id that is not live ended. It records an unknown id
+// too: a release can overtake its acquire, which must then not be granted.
 func (t *tombstoneTable) tombstone(space idSpace, id string, now time.Duration) outcome {
 	return t.add(space, id, ending{how: outcomeUnknown}, now).how
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
-// Views take a lease as live until an entry ends it, overdue or not. A
-// renewal may still save it, and a view must not say otherwise first.
+// Views show a lease as live until an entry ends it, even if it is overdue. A
+// renewal can still extend it, so a view must not report it as ended.
 
 const (
 	claimsInView = 1000
