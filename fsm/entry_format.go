@@ -3,9 +3,6 @@ package fsm
 import (
 	"encoding/binary"
 	"hash/crc32"
-	"slices"
-
-	"github.com/picketlock/picket/api"
 )
 
 // An entry is its format version, the CRC-32C of the rest, then its fields.
@@ -66,13 +63,12 @@ func (c *codec) entry(e *Entry) {
 
 func (c *codec) command(cmd *Command) {
 	number(c, &cmd.Op)
-	c.require(cmd.Op >= OpAcquire && cmd.Op <= OpCloseSession)
 	c.text(&cmd.ID)
 	c.text(&cmd.Caller.Key)
 	c.flag(&cmd.Caller.Admin)
 	switch cmd.Op {
 	case OpAcquire:
-		c.lockNames(&cmd.Locks)
+		list(c, &cmd.Locks, (*codec).text)
 		c.text(&cmd.Session)
 		c.text(&cmd.Owner)
 		c.text(&cmd.Label)
@@ -85,7 +81,7 @@ func (c *codec) command(cmd *Command) {
 		number(c, &cmd.MinHold)
 		number(c, &cmd.MaxHold)
 	case OpRevoke:
-		c.lockNames(&cmd.Locks)
+		list(c, &cmd.Locks, (*codec).text)
 		number(c, &cmd.Token)
 		c.text(&cmd.Reason)
 		c.text(&cmd.By)
@@ -93,13 +89,7 @@ func (c *codec) command(cmd *Command) {
 		c.text(&cmd.Label)
 		number(c, &cmd.TTL)
 	}
-}
-
-func (c *codec) lockNames(names *[]string) {
-	list(c, names, (*codec).text)
-	if c.reading && c.require(len(*names) > 0 && len(*names) <= api.MaxLocksPerClaim) {
-		for i, name := range *names {
-			c.require(!slices.Contains((*names)[:i], name))
-		}
+	if c.reading {
+		c.require(cmd.validate(formatVersion) == nil)
 	}
 }

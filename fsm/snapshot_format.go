@@ -83,6 +83,13 @@ func (c *codec) claim(cl *claim, p *progress, links *claimLinks) {
 	c.require(p.blocker == noBlocker || (p.phase == waiting && p.blocker >= 0 && int(p.blocker) < len(links.locks)))
 }
 
+func (c *codec) lockNames(names *[]string) {
+	list(c, names, (*codec).text)
+	if c.reading {
+		c.require(validLockNames(*names))
+	}
+}
+
 func (c *codec) bucket(b *bucket) {
 	number(c, &b.opened)
 	list(c, &b.records, func(c *codec, r *tombstoneRecord) {

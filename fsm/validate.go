@@ -1,0 +1,55 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/picketlock/picket/api"
+)
+
+// maxCommandBytes keeps every record of a snapshot within one frame. A record
+// takes text from three commands at most: a claim's, its session's and a
+// revoke's. No request within the limits in api comes near it.
+const maxCommandBytes = 128 << 10
+
+// Check returns nil if the command may be logged in an entry of the given
+// format, and otherwise an invalid Error.
+//
+// Invariant: whatever Check accepts, DecodeEntry accepts. A committed entry that
+// did not decode would stop every node, at every start.
+func (c *Command) Check(format int) *api.Error {
+	// The decoder leaves this limit out, because earlier releases logged without it.
+	if size := c.Size(); size > maxCommandBytes {
+		return invalid("", fmt.Sprintf("the command has %d bytes, and may have at most %d", size, maxCommandBytes))
+	}
+	return c.validate(format)
+}
+
+// validate holds the rules that Check and DecodeEntry share.
+func (c *Command) validate(format int) *api.Error {
+	switch {
+	case format != formatVersion:
+		return invalid("", fmt.Sprintf("there is no format %d", format))
+	case c.Op < OpAcquire || c.Op > OpCloseSession:
+		return invalid("", fmt.Sprintf("there is no operation %d", c.Op))
+	case (c.Op == OpAcquire || c.Op == OpRevoke) && !validLockNames(c.Locks):
+		return invalid("locks", fmt.Sprintf("locks must list 1 to %d different names", api.MaxLocksPerClaim))
+	}
+	return nil
+}
+
+func validLockNames(names []string) bool {
+	if len(names) == 0 || len(names) > api.MaxLocksPerClaim {
+		return false
+	}
+	for i, name := range names {
+		if slices.Contains(names[:i], name) {
+			return false
+		}
+	}
+	return true
+}
+
+func invalid(field, message string) *api.Error {
+	return &api.Error{Code: api.CodeInvalid, Field: field, Message: message}
+}
