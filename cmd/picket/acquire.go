@@ -49,7 +49,7 @@ Do not write eval "$(picket acquire ...)": eval succeeds when acquire fails.`,
 			options = append(options, client.ID(trimPasted(*id)))
 		}
 		var grant api.Grant
-		err = untilFirstOf(ctx, supervise.Notify(), func(ctx context.Context) (err error) {
+		err = cancelOnSignal(ctx, supervise.Notify(), func(ctx context.Context) (err error) {
 			grant, err = cl.Acquire(ctx, names[0], options...)
 			return err
 		})
@@ -59,7 +59,7 @@ Do not write eval "$(picket acquire ...)": eval succeeds when acquire fails.`,
 		if err != nil && grant.ID != "" && *id == "" {
 			_ = cl.Release(ctx, grant.ID) // nobody else has its id; failing this, it expires
 		}
-		return claim.refusal(cmd, err)
+		return claim.applyConflictCode(cmd, err)
 	})
 	return cmd
 }

@@ -47,7 +47,7 @@ func addClaimFlags(cmd *cobra.Command, ttl time.Duration, ttlUsage string) *clai
 	flags.StringVar(&f.value, "value", "", "`text` to publish while the lock is held, such as an address")
 	cmd.Flags().SortFlags, flags.SortFlags = false, false
 	cmd.Flags().AddFlagSet(flags)
-	cmd.Flags().SetNormalizeFunc(flockSpelling)
+	cmd.Flags().SetNormalizeFunc(flockAliases)
 	return f
 }
 
@@ -60,8 +60,8 @@ func (f *claimFlags) setMode(shared bool) func(string) error {
 	}
 }
 
-// flockSpelling accepts the other names that flock(1) has for its flags.
-func flockSpelling(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+// flockAliases accepts the other names that flock(1) has for its flags.
+func flockAliases(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	switch name {
 	case "nb", "nonblocking":
 		return "nonblock"
@@ -71,8 +71,8 @@ func flockSpelling(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	return pflag.NormalizedName(name)
 }
 
-// given returns one of the flags that the command line has, or "".
-func (f *claimFlags) given() (name string) {
+// anyGiven returns one of the flags that the command line has, or "".
+func (f *claimFlags) anyGiven() (name string) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
 			name = "--" + flag.Name
@@ -118,23 +118,23 @@ func heldBy(holders []api.Holder) string {
 	case len(holders) == 0:
 		return "which nobody holds yet"
 	case len(holders) > 1:
-		return "held by " + who(holders[0]) + " and others"
+		return "held by " + holderName(holders[0]) + " and others"
 	case holders[0].Ended:
-		return "kept by the minimum hold of " + who(holders[0])
+		return "kept by the minimum hold of " + holderName(holders[0])
 	}
-	return "held by " + who(holders[0])
+	return "held by " + holderName(holders[0])
 }
 
-func who(holder api.Holder) string {
+func holderName(holder api.Holder) string {
 	if holder.Label == "" {
 		return fmt.Sprintf("token %d", holder.Token)
 	}
 	return holder.Label
 }
 
-// refusal applies -E. With -E 0 a busy lock is no failure, so only a person
+// applyConflictCode applies -E. With -E 0 a busy lock is no failure, so only a person
 // hears of it: cron would mail the line.
-func (f *claimFlags) refusal(cmd *cobra.Command, err error) error {
+func (f *claimFlags) applyConflictCode(cmd *cobra.Command, err error) error {
 	switch {
 	case !errors.Is(err, client.ErrBusy):
 		return inFlagTerms(err)
@@ -149,24 +149,24 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// untilFirstOf calls take with a context that ends at the first of the signals.
+// cancelOnSignal calls take with a context that ends at the first of the signals.
 // If one came, the error is signalled, whatever take achieved.
 // Later signals stay in the channel.
-func untilFirstOf(ctx context.Context, signals <-chan os.Signal, take func(context.Context) error) error {
+func cancelOnSignal(ctx context.Context, signals <-chan os.Signal, acquire func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var err error
-	taken := make(chan struct{})
+	done := make(chan struct{})
 	go func() {
-		defer close(taken)
-		err = take(ctx)
+		defer close(done)
+		err = acquire(ctx)
 	}()
 	select {
-	case <-taken:
+	case <-done:
 		return err
 	case s := <-signals:
 		cancel()
-		<-taken
+		<-done
 		return signalled(s.(syscall.Signal))
 	}
 }

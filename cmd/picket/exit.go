@@ -70,7 +70,7 @@ func report(cmd *cobra.Command, err error) int {
 	}
 	refusal, refused := errors.AsType[*api.Error](err)
 	if refused && wantsJSON(cmd) {
-		if cmd.Annotations[stdoutTakenAnnotation] != "" {
+		if cmd.Annotations[jsonToStderrAnnotation] != "" {
 			_ = printJSON(cmd.ErrOrStderr(), api.ErrorReply{Error: refusal})
 			return exitCode(err)
 		}
@@ -87,9 +87,9 @@ func report(cmd *cobra.Command, err error) int {
 	return exitCode(err)
 }
 
-// stdoutTakenAnnotation marks a command whose standard output is another
+// jsonToStderrAnnotation marks a command whose standard output is another
 // program's, so that its own JSON goes to standard error.
-const stdoutTakenAnnotation = "picket-stdout-taken"
+const jsonToStderrAnnotation = "picket-stdout-taken"
 
 func wantsJSON(cmd *cobra.Command) bool {
 	wanted, _ := cmd.Flags().GetBool("json") // false for a command with no such flag

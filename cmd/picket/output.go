@@ -12,9 +12,9 @@ import (
 	"golang.org/x/text/width"
 )
 
-// steersTerminal reports whether r can move the cursor, start an escape
+// isTerminalControl reports whether r can move the cursor, start an escape
 // sequence or reorder the text around it.
-func steersTerminal(r rune) bool {
+func isTerminalControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 
@@ -23,7 +23,7 @@ func steersTerminal(r rune) bool {
 func safeText(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
-		if steersTerminal(r) {
+		if isTerminalControl(r) {
 			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			safe.WriteRune(r)
@@ -47,7 +47,7 @@ func printJSON(w io.Writer, v any) error {
 	}
 	var line strings.Builder
 	for _, r := range string(encoded) {
-		if steersTerminal(r) {
+		if isTerminalControl(r) {
 			fmt.Fprintf(&line, `\u%04x`, r)
 		} else {
 			line.WriteRune(r)
@@ -77,7 +77,7 @@ func (t *table) add(cells ...string) {
 		if row[i] = safeText(cell); cell == "" {
 			row[i] = "-"
 		}
-		t.widths[i] = max(t.widths[i], columns(row[i]))
+		t.widths[i] = max(t.widths[i], displayWidth(row[i]))
 	}
 	t.rows = append(t.rows, row)
 }
@@ -89,7 +89,7 @@ func (t *table) print(w io.Writer) error {
 	for _, row := range t.rows {
 		last := len(row) - 1
 		for i, cell := range row[:last] {
-			text.WriteString(cell + strings.Repeat(" ", t.widths[i]-columns(cell)+2))
+			text.WriteString(cell + strings.Repeat(" ", t.widths[i]-displayWidth(cell)+2))
 		}
 		text.WriteString(row[last] + "\n")
 	}
@@ -98,8 +98,8 @@ func (t *table) print(w io.Writer) error {
 	return err
 }
 
-// columns is the width of text on a terminal.
-func columns(text string) int {
+// displayWidth is the width of text on a terminal.
+func displayWidth(text string) int {
 	n := 0
 	for _, r := range text {
 		switch kind := width.LookupRune(r).Kind(); {

@@ -55,7 +55,7 @@ the API key is refused.`,
   picket run --attach "$PICKET_ID" -- ./migrate.sh`,
 		Args:        r.checkArgs,
 		RunE:        r.run,
-		Annotations: map[string]string{stdoutTakenAnnotation: "yes"},
+		Annotations: map[string]string{jsonToStderrAnnotation: "yes"},
 	}
 	r.claim = addClaimFlags(cmd, 10*time.Second, "the lease: how long the lock outlasts a dead host")
 	durationVar(cmd.Flags(), &r.grace, "grace", 0, "between SIGTERM and SIGKILL (default: an eighth of the TTL, up to 10s)")
@@ -76,8 +76,8 @@ func (r *runner) checkArgs(cmd *cobra.Command, args []string) error {
 		return errors.New("give a lock's name before --")
 	case attaching && names > 0:
 		return errors.New("--attach takes no lock's name: the claim has its locks")
-	case attaching && r.claim.given() != "":
-		return fmt.Errorf("%s cannot go with --attach: give it to acquire", r.claim.given())
+	case attaching && r.claim.anyGiven() != "":
+		return fmt.Errorf("%s cannot go with --attach: give it to acquire", r.claim.anyGiven())
 	}
 	return nil
 }
@@ -91,14 +91,14 @@ func (r *runner) run(cmd *cobra.Command, args []string) (err error) {
 	if r.client, err = r.conn.dial(); err != nil {
 		return err
 	}
-	take := r.takeLock
+	acquire := r.acquireLock
 	if cmd.Flags().Changed("attach") {
-		take = r.borrowLock
+		acquire = r.attachClaim
 	}
 	r.command.Signals = supervise.Notify()
-	if err := untilFirstOf(cmd.Context(), r.command.Signals, take); err != nil {
+	if err := cancelOnSignal(cmd.Context(), r.command.Signals, acquire); err != nil {
 		r.client.Close() // withdraws the claim
-		return r.claim.refusal(cmd, err)
+		return r.claim.applyConflictCode(cmd, err)
 	}
 	r.granted, r.command.Env = time.Now(), r.environment()
 	r.command.Deadline, r.command.Extended = deadlines(r.lock)
@@ -117,19 +117,19 @@ func startFailure(err error) error {
 	return err
 }
 
-func (r *runner) takeLock(ctx context.Context) error {
+func (r *runner) acquireLock(ctx context.Context) error {
 	options, err := r.claim.options(r.cmd, r.names)
 	if err != nil {
 		return err
 	}
-	if err := r.planEnd(min(r.claim.ttl, cmp.Or(r.claim.maxHold, r.claim.ttl))); err != nil {
+	if err := r.setStopTimes(min(r.claim.ttl, cmp.Or(r.claim.maxHold, r.claim.ttl))); err != nil {
 		return err
 	}
 	r.lock, err = r.client.Lock(ctx, r.names[0], options...)
 	return err
 }
 
-func (r *runner) borrowLock(ctx context.Context) error {
+func (r *runner) attachClaim(ctx context.Context) error {
 	id, err := parseID(r.attach)
 	if err != nil {
 		return err
@@ -142,12 +142,12 @@ func (r *runner) borrowLock(ctx context.Context) error {
 	if r.lock, err = r.client.Attach(ctx, id); err != nil {
 		return err
 	}
-	return r.planEnd(time.Duration(renewal.LeaseMs) * time.Millisecond)
+	return r.setStopTimes(time.Duration(renewal.LeaseMs) * time.Millisecond)
 }
 
-// planEnd fits the command's end into a lease. Renewal starts after a third of
+// setStopTimes fits the command's end into a lease. Renewal starts after a third of
 // it, so with the longest grace a renewal still has about a quarter to succeed.
-func (r *runner) planEnd(lease time.Duration) error {
+func (r *runner) setStopTimes(lease time.Duration) error {
 	r.command.Margin = min(lease/50, 250*time.Millisecond)
 	r.command.Grace = min(lease/8, 10*time.Second)
 	if !r.cmd.Flags().Changed("grace") {
@@ -203,9 +203,9 @@ func (r *runner) finish(result supervise.Result) error {
 		return codedError{fmt.Errorf("cannot end the command, which may outlive its hold on %s: it runs as another user, or is stuck in the kernel",
 			strings.Join(r.names, ", ")), exitLost}
 	}
-	if result.Cut != nil {
-		r.closeSoon()
-		return r.lost(", so the command was ended", result.Cut)
+	if result.StopReason != nil {
+		r.closeWithTimeout()
+		return r.lostError(", so the command was ended", result.StopReason)
 	}
 	// The cluster alone knows of a revoke since the last renewal.
 	var err error
@@ -214,9 +214,9 @@ func (r *runner) finish(result supervise.Result) error {
 	} else {
 		err = r.lock.Unlock(r.cmd.Context())
 	}
-	r.closeSoon()
+	r.closeWithTimeout()
 	if errors.Is(err, client.ErrLost) {
-		return r.lost(fmt.Sprintf(" before the command exited with %d", result.Code), err)
+		return r.lostError(fmt.Sprintf(" before the command exited with %d", result.Code), err)
 	}
 	if err != nil {
 		_ = printLine(r.cmd.ErrOrStderr(), "picket: the command ended within its lease, which is left to run out: %v", err)
@@ -225,9 +225,9 @@ func (r *runner) finish(result supervise.Result) error {
 	return exitStatus(result.Code)
 }
 
-// closeSoon does not wait long for a cluster that has already failed to answer.
+// closeWithTimeout does not wait long for a cluster that has already failed to answer.
 // A lease that is not released runs out.
-func (r *runner) closeSoon() {
+func (r *runner) closeWithTimeout() {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
@@ -239,7 +239,7 @@ func (r *runner) closeSoon() {
 	}
 }
 
-func (r *runner) lost(when string, cause error) error {
+func (r *runner) lostError(when string, cause error) error {
 	reason, why := api.ReasonExpired, strings.TrimPrefix(cause.Error(), client.ErrLost.Error()+": ")
 	switch detail, refused := errors.AsType[*api.Error](cause); {
 	case refused:

@@ -25,44 +25,44 @@ var (
 // caller is Run's end of the link to the guard.
 type caller struct {
 	Command
-	orders      *gob.Encoder
+	requests    *gob.Encoder
 	terminal    *terminal
 	group       int  // the command's, once it has started
 	interrupted bool // SIGINT came through this process
 }
 
 func run(ctx context.Context, command Command) (Result, error) {
-	heir := adoptOrphans()
-	guard, link, err := startGuard()
+	isSubreaper := trySubreaper()
+	guard, conn, err := startGuard()
 	if err != nil {
 		return Result{}, fmt.Errorf("start the guard process: %w", err)
 	}
-	defer link.Close()
-	c := &caller{Command: command, orders: gob.NewEncoder(link), terminal: openTerminal()}
+	defer conn.Close()
+	c := &caller{Command: command, requests: gob.NewEncoder(conn), terminal: openTerminal()}
 	defer c.terminal.close()
-	reports := receive[report](link)
+	reports := receive[report](conn)
 	c.launch(ctx, reports)
 	done := c.relay(ctx, reports)
 	_ = guard.Wait() // its report, or the lack of one, says all
 	survived := done != nil && done.Survived
 	if done == nil {
-		survived = !c.sweep(heir)
+		survived = !c.killOrphans(isSubreaper)
 	}
 	result, err := c.result(ctx, done)
 	result.Survived = survived
 	return result, err
 }
 
-// sweep kills what a dead guard left, and reports whether all of it is gone.
-func (c *caller) sweep(heir bool) bool {
-	giveUp := max(instantOf(c.Deadline), now()+5*time.Second)
-	for ; now() < giveUp; time.Sleep(poll) {
+// killOrphans kills what a dead guard left, and reports whether all of it is gone.
+func (c *caller) killOrphans(isSubreaper bool) bool {
+	deadline := max(instantOf(c.Deadline), now()+5*time.Second)
+	for ; now() < deadline; time.Sleep(pollInterval) {
 		var found []process
-		if heir {
+		if isSubreaper {
 			for pid := 1; pid > 0; {
 				pid, _ = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
 			}
-			found = strays(c.group)
+			found = otherGroupDescendants(c.group)
 		}
 		grouped := c.group != 0 && groupExists(c.group)
 		if !grouped && len(found) == 0 {
@@ -91,7 +91,7 @@ func startGuard() (*exec.Cmd, *os.File, error) {
 	}
 	defer syscall.Close(ends[1])
 	syscall.CloseOnExec(ends[0])
-	link := os.NewFile(uintptr(ends[0]), "guard")
+	conn := os.NewFile(uintptr(ends[0]), "guard")
 	guard := &exec.Cmd{
 		Path: self, Args: []string{os.Args[0], guardArgument, strconv.Itoa(ends[1])},
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
@@ -99,14 +99,14 @@ func startGuard() (*exec.Cmd, *os.File, error) {
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	if err := guard.Start(); err != nil {
-		link.Close()
+		conn.Close()
 		return nil, nil, err
 	}
-	return guard, link, nil
+	return guard, conn, nil
 }
 
 // send ignores a failure: relay learns of a dead guard by reading.
-func (c *caller) send(o order) { _ = c.orders.Encode(o) }
+func (c *caller) send(o request) { _ = c.requests.Encode(o) }
 
 // launch waits for the guard to be ready. On a busy machine that can take much
 // of a lease, and the command should start under the latest deadline.
@@ -119,12 +119,12 @@ func (c *caller) launch(ctx context.Context, reports <-chan report) {
 		}
 	}
 	if ctx.Err() == nil {
-		c.send(order{Deadline: instantOf(c.Deadline), Start: &launch{
+		c.send(request{Deadline: instantOf(c.Deadline), Start: &launch{
 			Path: c.Path, Args: c.Args, Env: c.Env, Grace: c.Grace, Margin: c.Margin,
-			Foreground: c.terminal.lendAtStart(), CallerGroup: syscall.Getpgrp(),
+			Foreground: c.terminal.startInForeground(), CallerGroup: syscall.Getpgrp(),
 		}})
 	} else {
-		c.send(order{End: true})
+		c.send(request{Stop: true})
 	}
 }
 
@@ -134,17 +134,17 @@ func (c *caller) relay(ctx context.Context, reports <-chan report) (done *outcom
 		select {
 		case <-lost:
 			lost = nil
-			c.send(order{End: true})
+			c.send(request{Stop: true})
 		case c.Deadline = <-c.Extended:
-			c.send(order{Deadline: instantOf(c.Deadline)})
+			c.send(request{Deadline: instantOf(c.Deadline)})
 		case s := <-c.Signals:
 			c.interrupted = c.interrupted || s == syscall.SIGINT
-			c.send(order{Signal: s.(syscall.Signal)})
+			c.send(request{Signal: s.(syscall.Signal)})
 		case s := <-c.terminal.signals:
 			if s == syscall.SIGCONT {
 				c.terminal.resume(c.group)
 			}
-			c.send(order{Signal: s.(syscall.Signal)})
+			c.send(request{Signal: s.(syscall.Signal)})
 		case r, open := <-reports:
 			switch {
 			case !open:
@@ -161,12 +161,12 @@ func (c *caller) relay(ctx context.Context, reports <-chan report) (done *outcom
 }
 
 func (c *caller) result(ctx context.Context, done *outcome) (Result, error) {
-	lent := c.terminal.takeBack(c.group)
+	commandHasIt := c.terminal.reclaim(c.group)
 	switch {
 	case done == nil && now() >= instantOf(c.Deadline)-c.Margin:
-		return Result{Code: 128 + int(syscall.SIGKILL), Cut: ErrDeadline}, nil
+		return Result{Code: 128 + int(syscall.SIGKILL), StopReason: ErrDeadline}, nil
 	case done == nil:
-		return Result{Code: 128 + int(syscall.SIGKILL), Cut: ErrGuardDied}, nil
+		return Result{Code: 128 + int(syscall.SIGKILL), StopReason: ErrGuardDied}, nil
 	case done.Failed != nil:
 		return Result{}, done.Failed
 	}
@@ -175,11 +175,11 @@ func (c *caller) result(ctx context.Context, done *outcome) (Result, error) {
 		result.Code = 128 + int(done.Status.Signal())
 	}
 	switch {
-	case done.Overdue:
-		result.Cut = ErrDeadline
-	case done.Ordered:
-		result.Cut = context.Cause(ctx)
-	case done.Status.Signal() == syscall.SIGINT && (lent || c.interrupted) && c.terminal.underShell():
+	case done.DeadlineReached:
+		result.StopReason = ErrDeadline
+	case done.StopRequested:
+		result.StopReason = context.Cause(ctx)
+	case done.Status.Signal() == syscall.SIGINT && (commandHasIt || c.interrupted) && c.terminal.underShell():
 		result.interrupt = func() { raiseInterrupt(!c.interrupted) }
 	}
 	return result, nil

@@ -17,12 +17,12 @@ import (
 const (
 	guardArgument = "__guard"
 
-	// linger is how long what a command left behind may go on before SIGTERM:
+	// leftoverDelay is how long what a command left behind may go on before SIGTERM:
 	// enough for a tee to drain, or for a daemon to reach its setsid.
-	linger = 250 * time.Millisecond
-	// poll is how often the guard looks for survivors, who may not be its
+	leftoverDelay = 250 * time.Millisecond
+	// pollInterval is how often the guard looks for survivors, who may not be its
 	// children and so end without a SIGCHLD.
-	poll = 10 * time.Millisecond
+	pollInterval = 10 * time.Millisecond
 )
 
 // Guard does the guard's work and exits, if Run started this process as one.
@@ -37,17 +37,17 @@ func Guard() {
 	}
 	runtime.LockOSThread() // the parent-death signal follows the thread that forked
 	syscall.CloseOnExec(fd)
-	link := os.NewFile(uintptr(fd), "caller")
-	orders := receive[order](link)
+	conn := os.NewFile(uintptr(fd), "caller")
+	requests := receive[request](conn)
 	// A service manager signals every process of a unit. The guard outlasts that.
 	Notify()
-	g := &guard{reports: gob.NewEncoder(link)}
+	g := &guard{reports: gob.NewEncoder(conn)}
 	g.send(report{Ready: true})
-	if first := <-orders; first.Start != nil {
+	if first := <-requests; first.Start != nil {
 		g.launch, g.deadline = *first.Start, first.Deadline
-		g.run(orders)
+		g.run(requests)
 	} else {
-		g.Ordered = true
+		g.StopRequested = true
 	}
 	g.send(report{Done: &g.outcome})
 	os.Exit(0)
@@ -61,8 +61,8 @@ type process struct {
 type guard struct {
 	launch
 	outcome
-	reports  *gob.Encoder
-	backstop backstop
+	reports    *gob.Encoder
+	killSwitch killSwitch
 
 	group    int
 	deadline instant
@@ -73,7 +73,7 @@ type guard struct {
 // send ignores a failure: the guard's work is the same with the caller gone.
 func (g *guard) send(r report) { _ = g.reports.Encode(r) }
 
-func (g *guard) run(orders <-chan order) {
+func (g *guard) run(requests <-chan request) {
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
 	if !g.start() {
@@ -82,7 +82,7 @@ func (g *guard) run(orders <-chan order) {
 	// The tick also makes up for Go's timers, which stand still while the machine sleeps.
 	for tick := time.Tick(time.Second); ; {
 		g.reap()
-		if g.exitedAt != 0 && !survivors(g.group) {
+		if g.exitedAt != 0 && !anyProcessLeft(g.group) {
 			return
 		}
 		if g.killAt != 0 && now() > g.deadline+g.Grace {
@@ -92,14 +92,14 @@ func (g *guard) run(orders <-chan order) {
 		select {
 		case <-children:
 		case <-tick:
-			g.findStrays()
-		case <-time.After(g.enforce()):
-		case o, open := <-orders:
+			g.armOtherGroups()
+		case <-time.After(g.sendDueSignals()):
+		case o, open := <-requests:
 			if !open {
-				orders, o = nil, order{End: true}
+				requests, o = nil, request{Stop: true}
 				g.returnTerminal()
 			}
-			g.obey(o)
+			g.handle(o)
 		}
 	}
 }
@@ -109,14 +109,14 @@ func (g *guard) termAt() instant { return g.deadline - g.Margin - g.Grace }
 
 func (g *guard) start() bool {
 	if now() >= g.termAt() {
-		g.Overdue = true
+		g.DeadlineReached = true
 		return false
 	}
-	if err := g.backstop.prepare(); err != nil {
+	if err := g.killSwitch.prepare(); err != nil {
 		g.Failed = &StartError{fmt.Sprintf("cannot guard %s: %v", g.Args[0], err), 126}
 		return false
 	}
-	g.backstop.setTimer(g.deadline - g.Margin/2)
+	g.killSwitch.setTimer(g.deadline - g.Margin/2)
 	attr := &syscall.ProcAttr{Env: g.Env, Files: []uintptr{0, 1, 2}, Sys: processAttributes()}
 	attr.Sys.Setpgid, attr.Sys.Foreground = true, g.Foreground
 	pid, err := syscall.ForkExec(g.Path, g.Args, attr)
@@ -130,42 +130,42 @@ func (g *guard) start() bool {
 		g.Failed = &StartError{fmt.Sprintf("cannot run %s: %v", g.Args[0], err), 126}
 	default:
 		g.group = pid
-		g.backstop.aim(pid)
+		g.killSwitch.arm(pid)
 		g.send(report{Started: pid})
 	}
 	return err == nil
 }
 
-func (g *guard) obey(o order) {
+func (g *guard) handle(o request) {
 	switch {
-	case o.End:
+	case o.Stop:
 		g.reap()
-		g.Ordered = g.Ordered || g.exitedAt == 0 && g.killAt == 0
+		g.StopRequested = g.StopRequested || g.exitedAt == 0 && g.killAt == 0
 		g.terminate()
 	case o.Signal != 0:
 		_ = syscall.Kill(-g.group, o.Signal) // it may just have ended
 	case o.Deadline > g.deadline && g.killAt == 0:
 		g.deadline = o.Deadline
-		g.backstop.setTimer(g.deadline - g.Margin/2)
+		g.killSwitch.setTimer(g.deadline - g.Margin/2)
 	}
 }
 
-// enforce sends the signals that are due, and returns how long it can rest.
-func (g *guard) enforce() time.Duration {
+// sendDueSignals sends the signals that are due, and returns how long it can rest.
+func (g *guard) sendDueSignals() time.Duration {
 	switch t := now(); {
 	case g.killAt != 0:
 		if t >= g.killAt {
 			g.kill()
 		}
 	case t >= g.termAt():
-		g.Overdue = g.exitedAt == 0
+		g.DeadlineReached = g.exitedAt == 0
 		g.terminate()
 	case g.exitedAt == 0:
 		return g.termAt() - t
-	case t >= g.exitedAt+linger:
+	case t >= g.exitedAt+leftoverDelay:
 		g.terminate()
 	}
-	return poll
+	return pollInterval
 }
 
 func (g *guard) terminate() {
@@ -180,18 +180,18 @@ func (g *guard) terminate() {
 	}
 	// SIGCONT, since a stopped process cannot clean up. Any target may just have ended.
 	_, _ = syscall.Kill(-g.group, syscall.SIGTERM), syscall.Kill(-g.group, syscall.SIGCONT)
-	for _, p := range g.findStrays() {
+	for _, p := range g.armOtherGroups() {
 		_, _ = syscall.Kill(p.pid, syscall.SIGTERM), syscall.Kill(p.pid, syscall.SIGCONT)
 	}
 }
 
-// findStrays also aims the backstop at the groups that they lead. The guard
+// armOtherGroups also aims the backstop at the groups that they lead. The guard
 // calls it ahead of need, since a starved guard may get no time to search.
-func (g *guard) findStrays() []process {
-	found := strays(g.group)
+func (g *guard) armOtherGroups() []process {
+	found := otherGroupDescendants(g.group)
 	for _, p := range found {
 		if p.pid == p.group {
-			g.backstop.aim(p.group)
+			g.killSwitch.arm(p.group)
 		}
 	}
 	return found
@@ -201,9 +201,9 @@ func (g *guard) findStrays() []process {
 // that would cut short the slower search for other strays.
 func (g *guard) kill() {
 	_ = syscall.Kill(-g.group, syscall.SIGKILL)
-	g.backstop.fire()
-	g.backstop.setTimer(0)
-	for _, p := range strays(g.group) {
+	g.killSwitch.killAll()
+	g.killSwitch.setTimer(0)
+	for _, p := range otherGroupDescendants(g.group) {
 		_ = syscall.Kill(p.pid, syscall.SIGKILL)
 	}
 }
@@ -219,7 +219,7 @@ func (g *guard) reap() {
 		case pid != g.group:
 		case status.Exited() || status.Signaled():
 			g.Status, g.exitedAt = status, now()
-			g.Overdue = g.Overdue || g.exitedAt > g.deadline // the guard itself was paused
+			g.DeadlineReached = g.DeadlineReached || g.exitedAt > g.deadline // the guard itself was paused
 		case g.killAt == 0:
 			// On BSD, Go takes a stop by SIGSTOP for a continuation, and gives -1.
 			by := status.StopSignal()

@@ -53,9 +53,9 @@ type Command struct {
 type Result struct {
 	// Code is the exit code, or 128 plus the number of the fatal signal.
 	Code int
-	// Cut is why the command was ended, or never started. It is nil if the
+	// StopReason is why the command was ended, or never started. It is nil if the
 	// command ended by itself, or by a signal that was passed on.
-	Cut error
+	StopReason error
 	// Survived means that part of the command outlasted SIGKILL, and the deadline.
 	Survived bool
 

@@ -25,7 +25,7 @@ import (
 func TestMain(m *testing.M) {
 	Guard()
 	if len(os.Args) > 1 && os.Args[1] == "caller" {
-		playCaller(os.Args[2], os.Args[3])
+		runAsCaller(os.Args[2], os.Args[3])
 	}
 	// These tests mostly wait, so more can run at once than there are cores.
 	if err := flag.Set("test.parallel", "12"); err != nil {
@@ -34,9 +34,9 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// playCaller runs a script under a lease that it keeps extending. The lease
+// runAsCaller runs a script under a lease that it keeps extending. The lease
 // is lost when file 3 is closed.
-func playCaller(lease, script string) {
+func runAsCaller(lease, script string) {
 	ttl, _ := time.ParseDuration(lease)
 	ctx, lose := context.WithCancelCause(context.Background())
 	go func() {
@@ -57,7 +57,7 @@ func playCaller(lease, script string) {
 	if result.Survived {
 		fmt.Println("survived")
 	}
-	fmt.Printf("code %d, cut: %v, error: %v\n", result.Code, result.Cut, err)
+	fmt.Printf("code %d, cut: %v, error: %v\n", result.Code, result.StopReason, err)
 	os.Exit(0)
 }
 
@@ -145,12 +145,12 @@ func awaitDeath(t *testing.T, pids ...int) {
 	})
 }
 
-// stubborn outlives SIGTERM, as does its child. It prints the pids of the guard,
+// ignoresSIGTERM outlives SIGTERM, as does its child. It prints the pids of the guard,
 // itself and the child.
-const stubborn = `trap '' TERM; sleep 600 & trap 'echo term' TERM
+const ignoresSIGTERM = `trap '' TERM; sleep 600 & trap 'echo term' TERM
 	echo $PPID; echo $$; echo $!; while :; do wait; done`
 
-func TestCommandDiesIfCallerOrGuardFails(t *testing.T) {
+func TestCommandDiesWhateverBefallsItsKeepers(t *testing.T) {
 	t.Parallel()
 	const overdue = "code 137, cut: its lease was about to end, error: <nil>"
 	for name, test := range map[string]struct {
@@ -174,10 +174,10 @@ func TestCommandDiesIfCallerOrGuardFails(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			j := startJob(t, test.lease, stubborn)
+			j := startJob(t, test.lease, ignoresSIGTERM)
 			guard, command, child := j.pid(), j.pid(), j.pid()
 			j.signal(syscall.SIGUSR2, guard) // which it must shrug off
-			awaitAimed(t, guard, 1)
+			awaitArmed(t, guard, 1)
 			test.fault(j, guard)
 			awaitDeath(t, command, child)
 			j.signal(syscall.SIGCONT, j.caller)
@@ -188,9 +188,9 @@ func TestCommandDiesIfCallerOrGuardFails(t *testing.T) {
 	}
 }
 
-// awaitAimed waits for the guard to have aimed its backstop at that many groups,
+// awaitArmed waits for the guard to have aimed its backstop at that many groups,
 // which can come after the command's first words.
-func awaitAimed(t *testing.T, guard, groups int) {
+func awaitArmed(t *testing.T, guard, groups int) {
 	t.Helper()
 	testcluster.Eventually(t, "two asynchronous files a group", func(context.Context) error {
 		dir := fmt.Sprintf("/proc/%d/fdinfo/", guard)
@@ -218,32 +218,32 @@ func TestLeftoversEndAndDaemonsDoNot(t *testing.T) {
 		{ timeout 600 sh -c "$stay" & } | head -1
 		{ setsid sh -c "$stay" & } | head -1
 		exit 3`)
-	member, stray, daemon := j.pid(), j.pid(), j.pid()
+	member, descendant, daemon := j.pid(), j.pid(), j.pid()
 	defer j.signal(syscall.SIGKILL, daemon)
 	j.expect("code 3, cut: <nil>, error: <nil>")
-	if alive(member) || alive(stray) || !alive(daemon) {
-		t.Errorf("alive: member %t, stray %t, daemon %t; want the daemon alone", alive(member), alive(stray), alive(daemon))
+	if alive(member) || alive(descendant) || !alive(daemon) {
+		t.Errorf("alive: member %t, stray %t, daemon %t; want the daemon alone", alive(member), alive(descendant), alive(daemon))
 	}
 }
 
-func TestStraysDieWithTheGuard(t *testing.T) {
+func TestOtherGroupsDieWithTheGuard(t *testing.T) {
 	t.Parallel()
 	j := startJob(t, "1h", `echo $PPID; timeout 600 sh -c 'echo $$; exec sleep 600'; exit`)
-	guard, stray := j.pid(), j.pid()
-	awaitAimed(t, guard, 2)
+	guard, descendant := j.pid(), j.pid()
+	awaitArmed(t, guard, 2)
 	j.signal(syscall.SIGSTOP, j.caller)
 	j.signal(syscall.SIGKILL, guard)
-	awaitDeath(t, stray)
+	awaitDeath(t, descendant)
 }
 
 // The guard is stopped before the stray is born, so only the caller can find it.
-func TestCallerSweepsUpAfterTheGuard(t *testing.T) {
+func TestCallerKillsTheGuardsOrphans(t *testing.T) {
 	t.Parallel()
 	j := startJob(t, "1h", `kill -STOP $PPID; echo $PPID; timeout 600 sh -c 'echo $$; exec sleep 600'; exit`)
-	guard, stray := j.pid(), j.pid()
+	guard, descendant := j.pid(), j.pid()
 	j.signal(syscall.SIGKILL, guard)
 	j.expect("code 137, cut: the guard process was killed, error: <nil>")
-	if alive(stray) {
+	if alive(descendant) {
 		t.Error("Run returned while a stray lived")
 	}
 }

@@ -15,19 +15,19 @@ func executable() (string, error) { return os.Executable() }
 
 func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }
 
-// backstop does nothing here: these kernels cannot stand in for the guard.
-type backstop struct{}
+// killSwitch does nothing here: these kernels cannot stand in for the guard.
+type killSwitch struct{}
 
-func (*backstop) prepare() error   { return nil }
-func (*backstop) aim(int)          {}
-func (*backstop) fire()            {}
-func (*backstop) setTimer(instant) {}
+func (*killSwitch) prepare() error   { return nil }
+func (*killSwitch) arm(int)          {}
+func (*killSwitch) killAll()         {}
+func (*killSwitch) setTimer(instant) {}
 
 // groupExists takes EPERM for no: macOS answers so for a group of zombies.
 func groupExists(group int) bool { return syscall.Kill(-group, 0) == nil }
 
-func survivors(group int) bool { return groupExists(group) }
+func anyProcessLeft(group int) bool { return groupExists(group) }
 
-func adoptOrphans() bool { return false }
+func trySubreaper() bool { return false }
 
-func strays(int) []process { return nil }
+func otherGroupDescendants(int) []process { return nil }

@@ -22,9 +22,9 @@ import (
 type terminal struct {
 	fd int // -1 with no controlling terminal, which fails every ioctl
 	// signals are for the command, and come only if there is a terminal.
-	signals chan os.Signal
-	wanted  bool // the command is to have the terminal whenever the job does
-	lent    bool
+	signals        chan os.Signal
+	commandNeedsIt bool // the command is to have the terminal whenever the job does
+	commandHasIt   bool
 	// stop is the signal that suspends the job. Once Go has caught SIGTSTP, that
 	// can no longer stop this process.
 	stop syscall.Signal
@@ -39,8 +39,8 @@ func openTerminal() *terminal {
 	// the command does not inherit this.
 	signal.Ignore(syscall.SIGTTOU)
 	signal.Notify(t.signals, syscall.SIGCONT, syscall.SIGWINCH)
-	t.wanted = foreground(syscall.Stdin) > 0 && foreground(syscall.Stdout) > 0
-	if !t.wanted {
+	t.commandNeedsIt = foreground(syscall.Stdin) > 0 && foreground(syscall.Stdout) > 0
+	if !t.commandNeedsIt {
 		signal.Notify(t.signals, syscall.SIGTSTP)
 		t.stop = syscall.SIGTTIN
 	}
@@ -76,28 +76,28 @@ func setForeground(fd, group int) bool {
 	return unix.IoctlSetPointerInt(fd, unix.TIOCSPGRP, group) == nil
 }
 
-func (t *terminal) ours() bool { return foreground(t.fd) == syscall.Getpgrp() }
+func (t *terminal) inForeground() bool { return foreground(t.fd) == syscall.Getpgrp() }
 
-// lendAtStart reports whether the command is to start in the foreground.
-func (t *terminal) lendAtStart() bool {
-	t.lent = t.wanted && t.ours()
-	return t.lent
+// startInForeground reports whether the command is to start in the foreground.
+func (t *terminal) startInForeground() bool {
+	t.commandHasIt = t.commandNeedsIt && t.inForeground()
+	return t.commandHasIt
 }
 
 // resume follows the shell's fg or bg.
 func (t *terminal) resume(group int) {
-	if t.wanted && group != 0 && t.ours() {
-		t.lent = setForeground(t.fd, group)
+	if t.commandNeedsIt && group != 0 && t.inForeground() {
+		t.commandHasIt = setForeground(t.fd, group)
 	}
 }
 
-// takeBack reports whether the command had the terminal. It leaves alone a
+// reclaim reports whether the command had the terminal. It leaves alone a
 // living group other than the command's, such as the shell's.
-func (t *terminal) takeBack(group int) bool {
-	if !t.lent {
+func (t *terminal) reclaim(group int) bool {
+	if !t.commandHasIt {
 		return false
 	}
-	t.lent = false
+	t.commandHasIt = false
 	holder := foreground(t.fd)
 	if holder != group && (holder <= 1 || !errors.Is(syscall.Kill(-holder, 0), syscall.ESRCH)) {
 		return false
@@ -109,14 +109,14 @@ func (t *terminal) takeBack(group int) bool {
 // job has it. Otherwise it suspends the job, so that the shell prompts again.
 func (t *terminal) commandStopped(group int, by syscall.Signal) {
 	asked := by == syscall.SIGTTIN || by == syscall.SIGTTOU
-	t.wanted = t.wanted || asked
+	t.commandNeedsIt = t.commandNeedsIt || asked
 	switch holder := foreground(t.fd); {
 	case t.fd < 0 || by == syscall.SIGSTOP && holder != group:
 		// Whoever stopped it will continue it.
-	case asked && (t.ours() || holder == group):
+	case asked && (t.inForeground() || holder == group):
 		t.continueCommand()
 	default:
-		t.takeBack(group)
+		t.reclaim(group)
 		_ = syscall.Kill(0, t.stop) // a process may always signal itself
 		// With no shell to continue the job, the kernel drops that signal.
 		time.AfterFunc(250*time.Millisecond, t.continueCommand)
@@ -134,7 +134,7 @@ func (t *terminal) continueCommand() {
 // that another process leads.
 func (t *terminal) underShell() bool {
 	session, err := unix.Getsid(0)
-	return err == nil && session != os.Getpid() && t.ours()
+	return err == nil && session != os.Getpid() && t.inForeground()
 }
 
 // RaiseInterrupt is Result.RaiseInterrupt for a SIGINT that came with no command

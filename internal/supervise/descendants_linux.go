@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// survivors reports whether the group or a stray is left.
-func survivors(group int) bool {
+// anyProcessLeft reports whether the group or a stray is left.
+func anyProcessLeft(group int) bool {
 	// A process that adopts every orphan has no descendants if it has no children.
-	return hasChildren() && (groupExists(group) || len(strays(group)) > 0)
+	return hasChildren() && (groupExists(group) || len(otherGroupDescendants(group)) > 0)
 }
 
 // groupExists counts processes that this one may not signal.
@@ -25,18 +25,18 @@ func hasChildren() bool {
 	return !errors.Is(unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
 }
 
-func becomeReaper() error {
+func becomeSubreaper() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-// adoptOrphans makes the caller heir to the guard's descendants. It declines if
+// trySubreaper makes the caller heir to the guard's descendants. It declines if
 // there are children already, left by a shell's exec, who would pass for strays.
-func adoptOrphans() bool { return !hasChildren() && becomeReaper() == nil }
+func trySubreaper() bool { return !hasChildren() && becomeSubreaper() == nil }
 
-// strays lists this process's living descendants in other groups of its session.
+// otherGroupDescendants lists this process's living descendants in other groups of its session.
 // timeout(1), a shell with job control and another guard all make such groups,
 // and none of them means to escape. A daemon, which does, starts a session.
-func strays(group int) []process {
+func otherGroupDescendants(group int) []process {
 	children := sessionByParent()
 	var found []process
 	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
@@ -51,7 +51,7 @@ func strays(group int) []process {
 }
 
 func sessionByParent() map[int][]process {
-	ours, _ := unix.Getsid(0)         // cannot fail for oneself
+	ownSession, _ := unix.Getsid(0)   // cannot fail for oneself
 	entries, _ := os.ReadDir("/proc") // the guard was started through it
 	children := map[int][]process{}
 	for _, entry := range entries {
@@ -59,7 +59,7 @@ func sessionByParent() map[int][]process {
 		if err != nil {
 			continue
 		}
-		if session, err := unix.Getsid(pid); err != nil || session != ours {
+		if session, err := unix.Getsid(pid); err != nil || session != ownSession {
 			continue
 		}
 		if p, ok := readProcess(pid); ok {

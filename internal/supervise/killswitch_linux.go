@@ -19,13 +19,13 @@ func processAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }
 
-// backstop has the kernel kill the command's group when the guard cannot.
+// killSwitch has the kernel kill the command's group when the guard cannot.
 //
 // The guard alone holds both ends of a pipe, each set to send SIGKILL to the
 // group on any event. Nothing is ever written, so the only event is the closing
 // of the other end: the guard's death. And a kernel timer kills a guard that is
 // still there just before the deadline, as a stopped one would be.
-type backstop struct {
+type killSwitch struct {
 	pipes map[int][2]int // by group
 	timer int32
 }
@@ -42,8 +42,8 @@ type sigevent struct {
 
 // prepare also makes the guard the parent of the command's orphans, so that it
 // can find and reap them.
-func (b *backstop) prepare() error {
-	if err := becomeReaper(); err != nil {
+func (b *killSwitch) prepare() error {
+	if err := becomeSubreaper(); err != nil {
 		return err
 	}
 	b.pipes = map[int][2]int{}
@@ -55,16 +55,16 @@ func (b *backstop) prepare() error {
 	return nil
 }
 
-// aim adds a group, and ignores failures. The command runs by now, and a
+// arm adds a group, and ignores failures. The command runs by now, and a
 // sandbox that lacks these calls still has the guard and the caller.
-func (b *backstop) aim(group int) {
+func (b *killSwitch) arm(group int) {
 	for old := range b.pipes {
 		if !groupExists(old) {
-			b.pull(old)
+			b.killGroup(old)
 		}
 	}
-	pipe, aimed := b.pipes[group]
-	if aimed || len(b.pipes) == maxGroups || unix.Pipe2(pipe[:], unix.O_CLOEXEC) != nil {
+	pipe, armed := b.pipes[group]
+	if armed || len(b.pipes) == maxGroups || unix.Pipe2(pipe[:], unix.O_CLOEXEC) != nil {
 		return
 	}
 	b.pipes[group] = pipe
@@ -75,16 +75,16 @@ func (b *backstop) aim(group int) {
 	}
 }
 
-// fire kills the groups now.
-func (b *backstop) fire() {
+// killAll kills the groups now.
+func (b *killSwitch) killAll() {
 	for group := range b.pipes {
-		b.pull(group)
+		b.killGroup(group)
 	}
 }
 
-// pull kills one group. The pipe is tied to the group itself, so it cannot hit
+// killGroup kills one group. The pipe is tied to the group itself, so it cannot hit
 // a later one of the same number.
-func (b *backstop) pull(group int) {
+func (b *killSwitch) killGroup(group int) {
 	for _, end := range b.pipes[group] {
 		unix.Close(end)
 	}
@@ -92,7 +92,7 @@ func (b *backstop) pull(group int) {
 }
 
 // setTimer stops the timer if at is zero. It cannot fail.
-func (b *backstop) setTimer(at instant) {
+func (b *killSwitch) setTimer(at instant) {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(at))}
 	_, _, _ = unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(b.timer), unix.TIMER_ABSTIME, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 }

@@ -33,11 +33,11 @@ func instantOf(t time.Time) instant {
 
 // order is a message to the guard. The first has Start and Deadline, unless it
 // is End. Each later one has one field.
-type order struct {
+type request struct {
 	Start    *launch
 	Deadline instant
 	Signal   syscall.Signal
-	End      bool
+	Stop     bool
 }
 
 type launch struct {
@@ -59,16 +59,16 @@ type report struct {
 }
 
 type outcome struct {
-	Status   syscall.WaitStatus
-	Failed   *StartError
-	Ordered  bool // the caller had the command ended
-	Overdue  bool // the deadline had
-	Survived bool
+	Status          syscall.WaitStatus
+	Failed          *StartError
+	StopRequested   bool // the caller had the command ended
+	DeadlineReached bool // the deadline had
+	Survived        bool
 }
 
 // receive delivers the messages from r, and closes the channel once the other
 // process is gone. Gob, unlike JSON, keeps arguments that are not UTF-8.
-func receive[M order | report](r io.Reader) <-chan M {
+func receive[M request | report](r io.Reader) <-chan M {
 	messages := make(chan M)
 	go func() {
 		defer close(messages)
