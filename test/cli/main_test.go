@@ -9,9 +9,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -42,16 +40,7 @@ func newHost(t *testing.T, nodes int) *host {
 	t.Parallel()
 	cluster := testcluster.Start(t, testcluster.Config{Nodes: nodes})
 	return &host{t: t, cluster: cluster, node: cluster.Nodes[0], dir: t.TempDir(), env: append(testcluster.Environ(),
-		"PATH="+pathWithPicket(t), "PICKET_ENDPOINTS="+strings.Join(cluster.Endpoints(), ","), "PICKET_CONNECT_TIMEOUT=1m")}
-}
-
-func pathWithPicket(t *testing.T) string {
-	t.Helper()
-	dir := t.TempDir()
-	if err := os.Symlink(testcluster.Binary(t), filepath.Join(dir, "picket")); err != nil {
-		t.Fatal(err)
-	}
-	return dir + ":" + os.Getenv("PATH")
+		"PATH="+testcluster.PathWithPicket(t), "PICKET_ENDPOINTS="+strings.Join(cluster.Endpoints(), ","), "PICKET_CONNECT_TIMEOUT=1m")}
 }
 
 func (h *host) command(args ...string) *exec.Cmd {

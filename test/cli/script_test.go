@@ -29,7 +29,7 @@ func TestScripts(t *testing.T) {
 	admin, reader := addKey("admin"), addKey("read")
 	secure := testcluster.Start(t, testcluster.Config{Nodes: 1, TLS: true, KeysFile: filepath.Join(h.dir, "keys.json"), Key: admin})
 	vars := []string{
-		"PATH=" + pathWithPicket(t), "GORACE=atexit_sleep_ms=0",
+		"PATH=" + testcluster.PathWithPicket(t), "GORACE=atexit_sleep_ms=0",
 		"PICKET_ENDPOINTS=" + h.node.Listen, "PICKET_CONNECT_TIMEOUT=1m", "DEAD=" + testcluster.Address(t),
 		"SECURE=" + secure.Nodes[0].Listen, "CA_FILE=" + secure.CAFile, "ADMIN_KEY=" + admin, "READ_KEY=" + reader,
 	}
