@@ -57,7 +57,7 @@ Do not write eval "$(picket acquire ...)": eval succeeds when acquire fails.`,
 			err = printGrant(cmd, conn.json, grant)
 		}
 		if err != nil && grant.ID != "" && *id == "" {
-			_ = cl.Release(ctx, grant.ID) // nobody else has its id; failing this, it expires
+			_ = cl.Release(ctx, grant.ID) // nobody else knows the id; if this fails, the lease expires
 		}
 		return claim.applyConflictCode(cmd, err)
 	})
@@ -70,7 +70,7 @@ func printGrant(cmd *cobra.Command, asJSON bool, grant api.Grant) error {
 	if asJSON {
 		return printJSON(cmd.OutOrStdout(), grant)
 	}
-	// A shell will evaluate this, so take no node's word for what an id can hold.
+	// A shell will evaluate this output, so check the id instead of trusting the node.
 	if (&api.Call{Release: &api.IDRequest{ID: grant.ID}}).Check() != nil {
 		return fmt.Errorf("the cluster answered with a malformed id, %q", grant.ID)
 	}

@@ -22,8 +22,8 @@ func needArgs(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// trimPasted takes off what a file or a paste leaves around an id or a token.
-// A lock's name is never trimmed: it is refused instead.
+// trimPasted removes the white space and byte-order mark that a file or a paste can
+// leave around an id or a token. Lock names are never trimmed; they are refused.
 func trimPasted(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
 }

@@ -71,7 +71,7 @@ func flockAliases(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	return pflag.NormalizedName(name)
 }
 
-// anyGiven returns one of the flags that the command line has, or "".
+// anyGiven returns the name of a claim flag that is on the command line, or "".
 func (f *claimFlags) anyGiven() (name string) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
@@ -81,7 +81,7 @@ func (f *claimFlags) anyGiven() (name string) {
 	return name
 }
 
-// options describes the claim, for all but the first of its names.
+// options returns the client options for the claim. The caller passes names[0] itself.
 func (f *claimFlags) options(cmd *cobra.Command, names []string) ([]client.Option, error) {
 	options := []client.Option{
 		client.Also(names[1:]...), client.TTL(f.ttl), client.Priority(f.priority),
@@ -132,8 +132,8 @@ func holderName(holder api.Holder) string {
 	return holder.Label
 }
 
-// applyConflictCode applies -E. With -E 0 a busy lock is no failure, so only a person
-// hears of it: cron would mail the line.
+// applyConflictCode applies -E. With -E 0 a busy lock is not a failure, so the message
+// goes only to a terminal; otherwise cron would mail it.
 func (f *claimFlags) applyConflictCode(cmd *cobra.Command, err error) error {
 	switch {
 	case !errors.Is(err, client.ErrBusy):
@@ -149,9 +149,8 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// cancelOnSignal calls take with a context that ends at the first of the signals.
-// If one came, the error is signalled, whatever take achieved.
-// Later signals stay in the channel.
+// cancelOnSignal calls acquire with a context that the first signal cancels. After a
+// signal it returns signalled, even if acquire succeeded. Later signals stay in the channel.
 func cancelOnSignal(ctx context.Context, signals <-chan os.Signal, acquire func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -13,7 +13,7 @@ import (
 	"github.com/picketlock/picket/client"
 )
 
-// A person is waiting at the prompt, so completion is brief and never complains.
+// A person is waiting at the prompt, so completion times out quickly and prints no errors.
 const (
 	completionTimeout = 2 * time.Second
 	maxCompletions    = 200
@@ -33,8 +33,8 @@ func (c *connection) complete(cmd *cobra.Command, find func(context.Context, *cl
 	return find(ctx, cl), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeNames offers the locks in use. Anybody may have named those, and
-// shells expand what is offered, so it keeps to names that need no quoting.
+// completeNames offers the locks in use. Any caller can choose those names, and shells
+// expand completions, so it offers only names that need no quoting.
 func (c *connection) completeNames(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	return c.complete(cmd, func(ctx context.Context, cl *client.Client) (names []cobra.Completion) {
 		for lock, err := range cl.Locks(ctx, prefix) {

@@ -100,7 +100,7 @@ func (c *connection) answer(cmd *cobra.Command, reply any, format string, args .
 	return printLine(cmd.OutOrStdout(), format, args...)
 }
 
-// defaultLabel says who this is. A container's user may have no name.
+// defaultLabel identifies this user, host and process. A container's user may have no name.
 func defaultLabel() string {
 	name := strconv.Itoa(os.Getuid())
 	if u, err := user.Current(); err == nil {
@@ -119,7 +119,7 @@ var fieldFlags = map[string]string{
 	"limit": "--limit", "priority": "--priority", "label": "--label", "value": "--value",
 }
 
-// inFlagTerms makes a refused field a usage error that names its flag.
+// inFlagTerms converts an error about a request field to a usage error that names the flag.
 func inFlagTerms(err error) error {
 	if refusal, ok := errors.AsType[*api.Error](err); ok && fieldFlags[refusal.Field] != "" {
 		return usagef("%s%s", fieldFlags[refusal.Field], strings.TrimPrefix(refusal.Message, refusal.Field))

@@ -78,7 +78,7 @@ func report(cmd *cobra.Command, err error) int {
 	}
 	message := safeText(err.Error())
 	if refused && err.Error() == refusal.Error() {
-		message = safeText(refusal.Message) // the exit code stands for its code
+		message = safeText(refusal.Message) // the exit code already conveys the error code
 	}
 	if errors.As(err, new(usageError)) {
 		message += fmt.Sprintf(" (see %s --help)", cmd.CommandPath())
@@ -87,8 +87,8 @@ func report(cmd *cobra.Command, err error) int {
 	return exitCode(err)
 }
 
-// jsonToStderrAnnotation marks a command whose standard output is another
-// program's, so that its own JSON goes to standard error.
+// jsonToStderrAnnotation marks a command whose standard output belongs to a child
+// process, so that its own JSON goes to standard error.
 const jsonToStderrAnnotation = "picket-stdout-taken"
 
 func wantsJSON(cmd *cobra.Command) bool {

@@ -28,8 +28,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return report(cmd, err)
 }
 
-// untilSignal returns a context that ends at SIGINT or SIGTERM, for a command
-// that has something to finish first. A second signal ends the process.
+// untilSignal returns a context that SIGINT or SIGTERM cancels, for a command that
+// shuts down gracefully. A second signal ends the process.
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)

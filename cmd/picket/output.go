@@ -18,8 +18,8 @@ func isTerminalControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 
-// safeText returns text as one line that cannot steer a terminal. Everything
-// that users or servers wrote goes through it before it is printed.
+// safeText escapes terminal control characters, so that text stays one plain line.
+// All text from users or servers goes through it before it is printed.
 func safeText(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
@@ -38,8 +38,8 @@ func printLine(w io.Writer, format string, args ...any) error {
 	return err
 }
 
-// printJSON prints v as one line. It escapes the characters that JSON allows
-// bare but that a terminal would obey.
+// printJSON prints v as one line. It also escapes terminal control characters that
+// JSON allows unescaped.
 func printJSON(w io.Writer, v any) error {
 	encoded, err := json.Marshal(v)
 	if err != nil {

@@ -145,8 +145,8 @@ func (r *runner) attachClaim(ctx context.Context) error {
 	return r.setStopTimes(time.Duration(renewal.LeaseMs) * time.Millisecond)
 }
 
-// setStopTimes fits the command's end into a lease. Renewal starts after a third of
-// it, so with the longest grace a renewal still has about a quarter to succeed.
+// setStopTimes chooses the grace period and margin for a lease. Renewal starts after a
+// third of the lease, so with the longest grace it still has about a quarter to succeed.
 func (r *runner) setStopTimes(lease time.Duration) error {
 	r.command.Margin = min(lease/50, 250*time.Millisecond)
 	r.command.Grace = min(lease/8, 10*time.Second)
@@ -196,10 +196,10 @@ func deadlines(lock *client.Lock) (time.Time, <-chan time.Time) {
 	return first, extended
 }
 
-// finish lets go of the lock, now that the command is dead, and picks the exit code.
+// finish releases the lock after the command has ended, and chooses the exit code.
 func (r *runner) finish(result supervise.Result) error {
 	if result.Survived {
-		// The client stays open, since closing it would hand the lock on.
+		// The client stays open, because closing it would release the lock.
 		return codedError{fmt.Errorf("cannot end the command, which may outlive its hold on %s: it runs as another user, or is stuck in the kernel",
 			strings.Join(r.names, ", ")), exitLost}
 	}
@@ -207,7 +207,7 @@ func (r *runner) finish(result supervise.Result) error {
 		r.closeWithTimeout()
 		return r.lostError(", so the command was ended", result.StopReason)
 	}
-	// The cluster alone knows of a revoke since the last renewal.
+	// Ask the cluster, because the lock may have been revoked since the last renewal.
 	var err error
 	if r.cmd.Flags().Changed("attach") {
 		_, err = r.client.Renew(r.lock.Context(), r.lock.ID())
@@ -225,8 +225,8 @@ func (r *runner) finish(result supervise.Result) error {
 	return exitStatus(result.Code)
 }
 
-// closeWithTimeout does not wait long for a cluster that has already failed to answer.
-// A lease that is not released runs out.
+// closeWithTimeout closes the client, but waits at most a second for an unreachable
+// cluster. A lease that is not released expires.
 func (r *runner) closeWithTimeout() {
 	closed := make(chan struct{})
 	go func() {

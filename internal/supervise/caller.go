@@ -22,13 +22,13 @@ var (
 	}
 )
 
-// caller is Run's end of the link to the guard.
+// caller is Run's side of the connection to the guard.
 type caller struct {
 	Command
 	requests    *gob.Encoder
 	terminal    *terminal
-	group       int  // the command's, once it has started
-	interrupted bool // SIGINT came through this process
+	group       int  // the command's process group, once it has started
+	interrupted bool // this process forwarded a SIGINT
 }
 
 func run(ctx context.Context, command Command) (Result, error) {
@@ -43,7 +43,7 @@ func run(ctx context.Context, command Command) (Result, error) {
 	reports := receive[report](conn)
 	c.launch(ctx, reports)
 	done := c.relay(ctx, reports)
-	_ = guard.Wait() // its report, or the lack of one, says all
+	_ = guard.Wait() // the guard's last report, or its absence, gives the outcome
 	survived := done != nil && done.Survived
 	if done == nil {
 		survived = !c.killOrphans(isSubreaper)
@@ -53,7 +53,7 @@ func run(ctx context.Context, command Command) (Result, error) {
 	return result, err
 }
 
-// killOrphans kills what a dead guard left, and reports whether all of it is gone.
+// killOrphans kills the processes left by a dead guard, and reports whether all are gone.
 func (c *caller) killOrphans(isSubreaper bool) bool {
 	deadline := max(instantOf(c.Deadline), now()+5*time.Second)
 	for ; now() < deadline; time.Sleep(pollInterval) {
@@ -78,8 +78,8 @@ func (c *caller) killOrphans(isSubreaper bool) bool {
 	return false
 }
 
-// startGuard hands the guard its socket under whatever number that has. The
-// usual 3 could be a file that the command is meant to inherit.
+// startGuard lets the guard inherit its socket under the existing descriptor number.
+// The usual number 3 could be a file that the command must inherit.
 func startGuard() (*exec.Cmd, *os.File, error) {
 	self, err := executable()
 	if err != nil {
@@ -95,7 +95,7 @@ func startGuard() (*exec.Cmd, *os.File, error) {
 	guard := &exec.Cmd{
 		Path: self, Args: []string{os.Args[0], guardArgument, strconv.Itoa(ends[1])},
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-		// What kills or stops the caller's group must not reach the guard.
+		// A signal that kills or stops the caller's group must not reach the guard.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	if err := guard.Start(); err != nil {
@@ -105,7 +105,7 @@ func startGuard() (*exec.Cmd, *os.File, error) {
 	return guard, conn, nil
 }
 
-// send ignores a failure: relay learns of a dead guard by reading.
+// send ignores a failure, because relay detects a dead guard when it reads.
 func (c *caller) send(o request) { _ = c.requests.Encode(o) }
 
 // launch waits for the guard to be ready. On a busy machine that can take much
@@ -128,7 +128,8 @@ func (c *caller) launch(ctx context.Context, reports <-chan report) {
 	}
 }
 
-// relay serves the guard until it exits, and returns nil if it gave no outcome.
+// relay forwards deadlines and signals to the guard until it exits. It returns nil
+// if the guard reported no outcome.
 func (c *caller) relay(ctx context.Context, reports <-chan report) (done *outcome) {
 	for lost := ctx.Done(); ; {
 		select {

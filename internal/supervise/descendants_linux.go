@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// anyProcessLeft reports whether the group or a stray is left.
+// anyProcessLeft reports whether the group, or a descendant in another group, is alive.
 func anyProcessLeft(group int) bool {
 	// A process that adopts every orphan has no descendants if it has no children.
 	return hasChildren() && (groupExists(group) || len(otherGroupDescendants(group)) > 0)
 }
 
-// groupExists counts processes that this one may not signal.
+// groupExists also counts processes that this one is not permitted to signal.
 func groupExists(group int) bool { return !errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
 
 func hasChildren() bool {
@@ -29,13 +29,15 @@ func becomeSubreaper() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-// trySubreaper makes the caller heir to the guard's descendants. It declines if
-// there are children already, left by a shell's exec, who would pass for strays.
+// trySubreaper makes the caller adopt the guard's descendants if the guard dies. It
+// declines if the caller already has children, inherited through a shell's exec,
+// because those would be mistaken for the command's.
 func trySubreaper() bool { return !hasChildren() && becomeSubreaper() == nil }
 
-// otherGroupDescendants lists this process's living descendants in other groups of its session.
-// timeout(1), a shell with job control and another guard all make such groups,
-// and none of them means to escape. A daemon, which does, starts a session.
+// otherGroupDescendants lists this process's living descendants that are in its
+// session but not in group. timeout(1), a shell with job control and a nested guard
+// all create such groups, and must be stopped with the command. A daemon starts its
+// own session, and is left alone.
 func otherGroupDescendants(group int) []process {
 	children := sessionByParent()
 	var found []process

@@ -17,16 +17,16 @@ import (
 const (
 	guardArgument = "__guard"
 
-	// leftoverDelay is how long what a command left behind may go on before SIGTERM:
-	// enough for a tee to drain, or for a daemon to reach its setsid.
+	// leftoverDelay is how long processes may run after the command has exited before
+	// they get SIGTERM. It lets a tee drain its pipe, or a daemon call setsid.
 	leftoverDelay = 250 * time.Millisecond
-	// pollInterval is how often the guard looks for survivors, who may not be its
-	// children and so end without a SIGCHLD.
+	// pollInterval is how often the guard checks for remaining processes. They may not
+	// be its children, so they can exit without a SIGCHLD.
 	pollInterval = 10 * time.Millisecond
 )
 
-// Guard does the guard's work and exits, if Run started this process as one.
-// Otherwise it returns at once.
+// Guard runs the guard and exits, if Run started this process as one. Otherwise it
+// returns immediately.
 func Guard() {
 	if len(os.Args) != 3 || os.Args[1] != guardArgument {
 		return
@@ -39,7 +39,7 @@ func Guard() {
 	syscall.CloseOnExec(fd)
 	conn := os.NewFile(uintptr(fd), "caller")
 	requests := receive[request](conn)
-	// A service manager signals every process of a unit. The guard outlasts that.
+	// A service manager signals every process of a unit. The guard must survive that.
 	Notify()
 	g := &guard{reports: gob.NewEncoder(conn)}
 	g.send(report{Ready: true})
@@ -70,7 +70,7 @@ type guard struct {
 	killAt   instant // zero until SIGTERM has been sent; then it never moves
 }
 
-// send ignores a failure: the guard's work is the same with the caller gone.
+// send ignores a failure, because the guard must continue if the caller has died.
 func (g *guard) send(r report) { _ = g.reports.Encode(r) }
 
 func (g *guard) run(requests <-chan request) {
@@ -79,7 +79,7 @@ func (g *guard) run(requests <-chan request) {
 	if !g.start() {
 		return
 	}
-	// The tick also makes up for Go's timers, which stand still while the machine sleeps.
+	// The tick also compensates for Go's timers, which stop while the machine sleeps.
 	for tick := time.Tick(time.Second); ; {
 		g.reap()
 		if g.exitedAt != 0 && !anyProcessLeft(g.group) {
@@ -104,7 +104,7 @@ func (g *guard) run(requests <-chan request) {
 	}
 }
 
-// termAt is the last moment for SIGTERM.
+// termAt is the latest time at which to send SIGTERM.
 func (g *guard) termAt() instant { return g.deadline - g.Margin - g.Grace }
 
 func (g *guard) start() bool {
@@ -150,7 +150,8 @@ func (g *guard) handle(o request) {
 	}
 }
 
-// sendDueSignals sends the signals that are due, and returns how long it can rest.
+// sendDueSignals sends SIGTERM or SIGKILL if one is due, and returns how long the
+// guard can sleep.
 func (g *guard) sendDueSignals() time.Duration {
 	switch t := now(); {
 	case g.killAt != 0:
@@ -178,15 +179,17 @@ func (g *guard) terminate() {
 		g.kill()
 		return
 	}
-	// SIGCONT, since a stopped process cannot clean up. Any target may just have ended.
+	// A stopped process needs SIGCONT to handle SIGTERM. Errors are ignored, because
+	// any target may just have exited.
 	_, _ = syscall.Kill(-g.group, syscall.SIGTERM), syscall.Kill(-g.group, syscall.SIGCONT)
 	for _, p := range g.armOtherGroups() {
 		_, _ = syscall.Kill(p.pid, syscall.SIGTERM), syscall.Kill(p.pid, syscall.SIGCONT)
 	}
 }
 
-// armOtherGroups also aims the backstop at the groups that they lead. The guard
-// calls it ahead of need, since a starved guard may get no time to search.
+// armOtherGroups returns the descendants outside the command's group, and arms the
+// kill switch for the groups that they lead. The guard also calls it every second,
+// because under CPU starvation it may have no time to search at the deadline.
 func (g *guard) armOtherGroups() []process {
 	found := otherGroupDescendants(g.group)
 	for _, p := range found {
@@ -197,8 +200,9 @@ func (g *guard) armOtherGroups() []process {
 	return found
 }
 
-// kill stops the backstop's timer once the groups that it covers are dead, or
-// that would cut short the slower search for other strays.
+// kill sends SIGKILL to everything. It disables the kill switch's timer once the
+// armed groups are dead, so that the timer cannot kill the guard during the slower
+// search for other descendants.
 func (g *guard) kill() {
 	_ = syscall.Kill(-g.group, syscall.SIGKILL)
 	g.killSwitch.killAll()
@@ -208,7 +212,7 @@ func (g *guard) kill() {
 	}
 }
 
-// reap collects the children that have ended, adopted ones included.
+// reap collects the children that have exited, including adopted orphans.
 func (g *guard) reap() {
 	for {
 		var status syscall.WaitStatus
@@ -231,7 +235,8 @@ func (g *guard) reap() {
 	}
 }
 
-// returnTerminal stands in for a dead caller, whose script may need it.
+// returnTerminal gives the terminal back to the caller's group after the caller has
+// died, because the script that ran the caller may need it.
 func (g *guard) returnTerminal() {
 	if fd := openControllingTerminal(); foreground(fd) == g.group {
 		signal.Ignore(syscall.SIGTTOU)

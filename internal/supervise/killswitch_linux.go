@@ -8,29 +8,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sharedClock runs on while the machine is suspended, as a lease does.
+// sharedClock keeps running while the machine is suspended, as a lease does.
 const sharedClock = unix.CLOCK_BOOTTIME
 
-// executable is this very program, even if an upgrade has replaced its file.
+// executable names the running binary, even if an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
-// processAttributes covers the moment between the fork and backstop.aim.
+// processAttributes makes the kernel kill the command if the guard dies between the
+// fork and killSwitch.arm.
 func processAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }
 
-// killSwitch has the kernel kill the command's group when the guard cannot.
+// killSwitch makes the kernel kill the command's group when the guard cannot.
 //
-// The guard alone holds both ends of a pipe, each set to send SIGKILL to the
-// group on any event. Nothing is ever written, so the only event is the closing
-// of the other end: the guard's death. And a kernel timer kills a guard that is
-// still there just before the deadline, as a stopped one would be.
+// Only the guard holds the two ends of a pipe. Each end is set (O_ASYNC, F_SETSIG)
+// to send SIGKILL to the group on any event. Nothing is ever written, so the only
+// event is that the other end closes, which happens when the guard dies. A kernel
+// timer kills a guard that is still alive just before the deadline, for example
+// because it was stopped.
 type killSwitch struct {
 	pipes map[int][2]int // by group
 	timer int32
 }
 
-// maxGroups keeps the pipes from using up the files that strays needs to read.
+// maxGroups keeps the pipes from using up the descriptors needed to read /proc.
 const maxGroups = 64
 
 // sigevent is the kernel's struct of that name.
@@ -55,8 +57,8 @@ func (b *killSwitch) prepare() error {
 	return nil
 }
 
-// arm adds a group, and ignores failures. The command runs by now, and a
-// sandbox that lacks these calls still has the guard and the caller.
+// arm adds a group. It ignores failures, because the command is already running, and
+// in a sandbox that lacks these calls the guard and the caller can still kill it.
 func (b *killSwitch) arm(group int) {
 	for old := range b.pipes {
 		if !groupExists(old) {
@@ -75,7 +77,7 @@ func (b *killSwitch) arm(group int) {
 	}
 }
 
-// killAll kills the groups now.
+// killAll kills every armed group now.
 func (b *killSwitch) killAll() {
 	for group := range b.pipes {
 		b.killGroup(group)

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// instant is a reading of a clock that all processes share and nobody sets.
-// A deadline travels as one, since "five seconds from now" would grow by any
-// pause between its writing and its reading.
+// instant is a reading of a monotonic clock that all processes share. Deadlines are
+// sent as instants, because a relative time would grow by any pause between sending
+// and receiving it.
 type instant = time.Duration
 
 func now() instant {
@@ -31,8 +31,8 @@ func instantOf(t time.Time) instant {
 	return base + time.Until(t)
 }
 
-// order is a message to the guard. The first has Start and Deadline, unless it
-// is End. Each later one has one field.
+// request is a message to the guard. The first has Start and Deadline, or else Stop.
+// Each later one has one field set.
 type request struct {
 	Start    *launch
 	Deadline instant
@@ -61,8 +61,8 @@ type report struct {
 type outcome struct {
 	Status          syscall.WaitStatus
 	Failed          *StartError
-	StopRequested   bool // the caller had the command ended
-	DeadlineReached bool // the deadline had
+	StopRequested   bool // the command was stopped at the caller's request
+	DeadlineReached bool // the command was stopped because of the deadline
 	Survived        bool
 }
 

@@ -2,14 +2,15 @@
 //
 // Three processes take part:
 //
-//	the caller     renews the lease, and tells the guard each new deadline
-//	└ the guard    in a process group of its own; does nothing but keep time
-//	  └ command    in another group, with all that it starts
+//	the caller     renews the lease, and sends each new deadline to the guard
+//	└ the guard    runs in its own process group, and only enforces the deadline
+//	  └ command    runs in a third process group, with everything that it starts
 //
-// The guard ends the command's group before the last deadline that it was told.
-// So a caller that is killed, stopped or cut off need do nothing for the command
-// to end in time. If the guard dies the caller kills the group, and on Linux the
-// kernel does, even when both are killed or stopped at once.
+// The guard kills the command's group before the last deadline that it received.
+// The command therefore stops in time even if the caller is killed, stopped or
+// partitioned from the cluster. If the guard dies, the caller kills the group. On
+// Linux the kernel kills it too (see killSwitch), even if the caller and the guard
+// are both killed or stopped.
 //
 // The guard is this same program, so main must begin by calling Guard.
 package supervise
@@ -25,7 +26,7 @@ import (
 	"time"
 )
 
-// The reasons for which Run ends a command, besides the cause of its context.
+// The reasons for which Run stops a command, besides the cause of its context.
 var (
 	ErrDeadline  = errors.New("its lease was about to end")
 	ErrGuardDied = errors.New("the guard process was killed")
@@ -53,13 +54,13 @@ type Command struct {
 type Result struct {
 	// Code is the exit code, or 128 plus the number of the fatal signal.
 	Code int
-	// StopReason is why the command was ended, or never started. It is nil if the
-	// command ended by itself, or by a signal that was passed on.
+	// StopReason is why the command was stopped or never started. It is nil if the
+	// command exited by itself, or because of a forwarded signal.
 	StopReason error
-	// Survived means that part of the command outlasted SIGKILL, and the deadline.
+	// Survived means that a process was still alive after SIGKILL and the deadline.
 	Survived bool
 
-	// interrupt, if set, tells the shell of a Ctrl-C.
+	// interrupt, if set, re-raises the SIGINT of a Ctrl-C.
 	interrupt func()
 }
 
@@ -72,12 +73,13 @@ func (r Result) RaiseInterrupt() {
 	}
 }
 
-// Run starts the command, and returns once it and the rest of its process group
-// are dead. When ctx ends they get SIGTERM, and SIGKILL after c.Grace or ahead
-// of the deadline, whichever is first. So does what the command leaves behind.
+// Run starts the command, and returns when every process in its group is dead.
+// When ctx is cancelled, the group gets SIGTERM, and then SIGKILL after c.Grace or
+// before the deadline, whichever comes first. Processes that the command leaves
+// behind when it exits are stopped in the same way.
 //
 // An error means that the command did not start. Run changes how this process
-// handles the signals of job control, and must not overlap another fork.
+// handles job-control signals, and must not run concurrently with another fork.
 func Run(ctx context.Context, c Command) (Result, error) { return run(ctx, c) }
 
 // Notify catches the signals that would end this process, until it exits. One

@@ -21,7 +21,7 @@ import (
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
-// TestMain lets this program play the caller and the guard.
+// TestMain lets this program act as the caller and the guard.
 func TestMain(m *testing.M) {
 	Guard()
 	if len(os.Args) > 1 && os.Args[1] == "caller" {
@@ -150,7 +150,7 @@ func awaitDeath(t *testing.T, pids ...int) {
 const ignoresSIGTERM = `trap '' TERM; sleep 600 & trap 'echo term' TERM
 	echo $PPID; echo $$; echo $!; while :; do wait; done`
 
-func TestCommandDiesWhateverBefallsItsKeepers(t *testing.T) {
+func TestCommandDiesIfCallerOrGuardFails(t *testing.T) {
 	t.Parallel()
 	const overdue = "code 137, cut: its lease was about to end, error: <nil>"
 	for name, test := range map[string]struct {
@@ -176,7 +176,7 @@ func TestCommandDiesWhateverBefallsItsKeepers(t *testing.T) {
 			t.Parallel()
 			j := startJob(t, test.lease, ignoresSIGTERM)
 			guard, command, child := j.pid(), j.pid(), j.pid()
-			j.signal(syscall.SIGUSR2, guard) // which it must shrug off
+			j.signal(syscall.SIGUSR2, guard) // which the guard must survive
 			awaitArmed(t, guard, 1)
 			test.fault(j, guard)
 			awaitDeath(t, command, child)
@@ -188,8 +188,8 @@ func TestCommandDiesWhateverBefallsItsKeepers(t *testing.T) {
 	}
 }
 
-// awaitArmed waits for the guard to have aimed its backstop at that many groups,
-// which can come after the command's first words.
+// awaitArmed waits for the guard to have armed its kill switch for that many groups,
+// which can come after the command's first output.
 func awaitArmed(t *testing.T, guard, groups int) {
 	t.Helper()
 	testcluster.Eventually(t, "two asynchronous files a group", func(context.Context) error {
@@ -222,7 +222,7 @@ func TestLeftoversEndAndDaemonsDoNot(t *testing.T) {
 	defer j.signal(syscall.SIGKILL, daemon)
 	j.expect("code 3, cut: <nil>, error: <nil>")
 	if alive(member) || alive(descendant) || !alive(daemon) {
-		t.Errorf("alive: member %t, stray %t, daemon %t; want the daemon alone", alive(member), alive(descendant), alive(daemon))
+		t.Errorf("alive: member %t, other group %t, daemon %t; want the daemon alone", alive(member), alive(descendant), alive(daemon))
 	}
 }
 
@@ -236,7 +236,7 @@ func TestOtherGroupsDieWithTheGuard(t *testing.T) {
 	awaitDeath(t, descendant)
 }
 
-// The guard is stopped before the stray is born, so only the caller can find it.
+// The guard is stopped before the descendant starts, so only the caller can find it.
 func TestCallerKillsTheGuardsOrphans(t *testing.T) {
 	t.Parallel()
 	j := startJob(t, "1h", `kill -STOP $PPID; echo $PPID; timeout 600 sh -c 'echo $$; exec sleep 600'; exit`)
@@ -244,14 +244,14 @@ func TestCallerKillsTheGuardsOrphans(t *testing.T) {
 	j.signal(syscall.SIGKILL, guard)
 	j.expect("code 137, cut: the guard process was killed, error: <nil>")
 	if alive(descendant) {
-		t.Error("Run returned while a stray lived")
+		t.Error("Run returned while a descendant was alive")
 	}
 }
 
 func TestCommandThatCannotBeKilledIsReported(t *testing.T) {
 	t.Parallel()
 	if os.Getuid() != 0 {
-		t.Skip("only root can start the two users of this test")
+		testcluster.Missing(t, "root, to run processes as two other users", "run it as root")
 	}
 	testcluster.Require(t, "setpriv", "apt-get install util-linux")
 	j := startJobAs(t, syscall.SysProcAttr{

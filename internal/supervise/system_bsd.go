@@ -15,7 +15,7 @@ func executable() (string, error) { return os.Executable() }
 
 func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }
 
-// killSwitch does nothing here: these kernels cannot stand in for the guard.
+// killSwitch does nothing here, because these kernels lack the calls that it needs.
 type killSwitch struct{}
 
 func (*killSwitch) prepare() error   { return nil }
@@ -23,7 +23,7 @@ func (*killSwitch) arm(int)          {}
 func (*killSwitch) killAll()         {}
 func (*killSwitch) setTimer(instant) {}
 
-// groupExists takes EPERM for no: macOS answers so for a group of zombies.
+// groupExists treats EPERM as false, because macOS returns it for a group of zombies.
 func groupExists(group int) bool { return syscall.Kill(-group, 0) == nil }
 
 func anyProcessLeft(group int) bool { return groupExists(group) }

@@ -12,18 +12,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// terminal makes the caller and the command, which are two process groups,
-// look like one job to the shell.
+// terminal makes the caller and the command, which are two process groups, look
+// like one job to the shell.
 //
-// Only one group can have the terminal. If standard input and output are both
-// the terminal, the command has it from the start. Otherwise the caller may be
-// part of a pipeline whose pager needs it, and the command gets it only on
-// trying to use it, which the kernel reports by stopping the command.
+// Only one group can be in the foreground. If standard input and output are both the
+// terminal, the command starts in the foreground. Otherwise the caller may be part of
+// a pipeline whose pager needs the terminal. The command then gets it only when it
+// tries to use it, which the kernel reports by stopping the command.
 type terminal struct {
 	fd int // -1 with no controlling terminal, which fails every ioctl
-	// signals are for the command, and come only if there is a terminal.
+	// signals are forwarded to the command. None arrives without a terminal.
 	signals        chan os.Signal
-	commandNeedsIt bool // the command is to have the terminal whenever the job does
+	commandNeedsIt bool // the command gets the terminal whenever the job is in the foreground
 	commandHasIt   bool
 	// stop is the signal that suspends the job. Once Go has caught SIGTSTP, that
 	// can no longer stop this process.
@@ -84,15 +84,15 @@ func (t *terminal) startInForeground() bool {
 	return t.commandHasIt
 }
 
-// resume follows the shell's fg or bg.
+// resume gives the terminal back to the command after the shell's fg.
 func (t *terminal) resume(group int) {
 	if t.commandNeedsIt && group != 0 && t.inForeground() {
 		t.commandHasIt = setForeground(t.fd, group)
 	}
 }
 
-// reclaim reports whether the command had the terminal. It leaves alone a
-// living group other than the command's, such as the shell's.
+// reclaim takes the terminal back, and reports whether the command had it. It does
+// not take the terminal from another living group, such as the shell's.
 func (t *terminal) reclaim(group int) bool {
 	if !t.commandHasIt {
 		return false
@@ -147,8 +147,9 @@ func RaiseInterrupt() {
 	}
 }
 
-// raiseInterrupt dies by SIGINT. If the terminal sent that to the command's
-// group alone, the rest of this one, such as a calling script, gets it now.
+// raiseInterrupt ends this process with SIGINT. If the terminal sent SIGINT only to
+// the command's group, wholeGroup also sends it to this process's group, which may
+// include a calling script.
 func raiseInterrupt(wholeGroup bool) {
 	target := os.Getpid()
 	if wholeGroup {
