@@ -24,9 +24,9 @@ import (
 // Every exchange between nodes begins as an HTTP Upgrade on the API's port:
 //
 //	caller   GET /raft/stream, with a nonce and a proof of the secret
-//	callee   101, with a nonce of its own
+//	serverConn   101, with a nonce of its own
 //	caller   a greeting, with a proof over both nonces
-//	callee   a reply, with a proof over both nonces
+//	serverConn   a reply, with a proof over both nonces
 //
 // The secret never travels, and a recorded exchange opens no other. If the
 // greeting asked for it, Raft's own protocol follows.
@@ -36,20 +36,20 @@ const (
 	// FromHeader names the node that sent a request.
 	FromHeader = "Picket-From"
 
-	protocol      = "picket-raft/1"
-	nonceHeader   = "Picket-Nonce"
-	proofHeader   = "Picket-Proof"
-	maxHandshake  = 64 << 10
-	greetTimeout  = 2 * time.Second
-	answerTimeout = 10 * time.Second // a join takes a few commits
+	protocol         = "picket-raft/1"
+	nonceHeader      = "Picket-Nonce"
+	proofHeader      = "Picket-Proof"
+	maxHandshake     = 64 << 10
+	handshakeTimeout = 2 * time.Second
+	joinTimeout      = 10 * time.Second // a join takes a few commits
 )
 
 type purpose string
 
 const (
-	forHello purpose = "hello"
-	forJoin  purpose = "join"
-	forRaft  purpose = "raft"
+	purposeHello purpose = "hello"
+	purposeJoin  purpose = "join"
+	purposeRaft  purpose = "raft"
 )
 
 type greeting struct {
@@ -97,20 +97,20 @@ func (n *Node) proves(proof, step string, nonces ...string) bool {
 	return hmac.Equal([]byte(proof), []byte(n.proof(step, nonces...)))
 }
 
-// ask greets a peer and hangs up.
-func (n *Node) ask(ctx context.Context, to Peer, why purpose) (*reply, error) {
-	conn, r, err := n.greet(ctx, to, greeting{Purpose: why})
+// call greets a peer and hangs up.
+func (n *Node) call(ctx context.Context, to Peer, why purpose) (*reply, error) {
+	conn, r, err := n.dialPeer(ctx, to, greeting{Purpose: why})
 	if err == nil {
 		conn.Close()
 	}
 	return r, err
 }
 
-// greet dials a peer. There may be a reply even with an error.
-func (n *Node) greet(ctx context.Context, to Peer, g greeting) (net.Conn, *reply, error) {
-	timeout := greetTimeout
-	if g.Purpose == forJoin {
-		timeout = answerTimeout
+// dialPeer dials a peer. There may be a reply even with an error.
+func (n *Node) dialPeer(ctx context.Context, to Peer, g greeting) (net.Conn, *reply, error) {
+	timeout := handshakeTimeout
+	if g.Purpose == purposeJoin {
+		timeout = joinTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -121,7 +121,7 @@ func (n *Node) greet(ctx context.Context, to Peer, g greeting) (net.Conn, *reply
 	id := n.storage.identity()
 	g.Cluster, g.From, g.Joined, g.Address = id.Cluster, n.id, id.Joined, n.config.addressOf(n.config.Name)
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
-	r, err := n.converse(conn, to, &g)
+	r, err := n.clientHandshake(conn, to, &g)
 	if !keep() {
 		return nil, nil, ctx.Err()
 	}
@@ -135,7 +135,7 @@ func (n *Node) greet(ctx context.Context, to Peer, g greeting) (net.Conn, *reply
 	return conn, r, nil
 }
 
-func (n *Node) converse(conn net.Conn, to Peer, g *greeting) (*reply, error) {
+func (n *Node) clientHandshake(conn net.Conn, to Peer, g *greeting) (*reply, error) {
 	req, err := http.NewRequest(http.MethodGet, "http://"+to.Address+StreamPath, nil)
 	if err != nil {
 		return nil, err
@@ -199,15 +199,15 @@ func (n *Node) ServePeer(w http.ResponseWriter, req *http.Request) error {
 	if err != nil {
 		return ErrNotPeer
 	}
-	if !n.answer(conn, theirs) {
+	if !n.serverHandshake(conn, theirs) {
 		conn.Close()
 	}
 	return nil
 }
 
-// answer reports whether Raft has taken the connection.
-func (n *Node) answer(conn net.Conn, theirs string) bool {
-	ctx, cancel := context.WithTimeout(n.alive, answerTimeout)
+// serverHandshake reports whether Raft has taken the connection.
+func (n *Node) serverHandshake(conn net.Conn, theirs string) bool {
+	ctx, cancel := context.WithTimeout(n.alive, joinTimeout)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	ours := rand.Text()
@@ -218,26 +218,26 @@ func (n *Node) answer(conn net.Conn, theirs string) bool {
 	}
 	r := n.respond(ctx, &g)
 	r.Proof = n.proof("reply", theirs, ours)
-	if json.NewEncoder(conn).Encode(r) != nil || g.Purpose != forRaft || r.Refusal != "" || !keep() {
+	if json.NewEncoder(conn).Encode(r) != nil || g.Purpose != purposeRaft || r.Refusal != "" || !keep() {
 		return false
 	}
-	return n.streams.hand(conn)
+	return n.streams.enqueue(conn)
 }
 
 func (n *Node) respond(ctx context.Context, g *greeting) *reply {
 	r := n.describe()
 	switch {
-	case g.Purpose == forHello:
+	case g.Purpose == purposeHello:
 	case g.Cluster != n.Cluster() || g.Cluster == "":
-		poke(n.recheck)
+		notify(n.recheck)
 		if r.Refusal = "it belongs to another cluster: check --peers, or empty the data folder of the node that is wrong"; r.Empty {
 			r.Refusal = "it has not found the cluster yet"
 		}
-	case g.Purpose == forJoin:
-		if err := n.admit(ctx, g); err != nil && !errors.Is(err, ErrNotApplied) {
+	case g.Purpose == purposeJoin:
+		if err := n.handleJoin(ctx, g); err != nil && !errors.Is(err, ErrNotApplied) {
 			r.Refusal, r.Removed = err.Error(), errors.Is(err, errRemoved)
 		}
-	case g.Purpose != forRaft:
+	case g.Purpose != purposeRaft:
 		r.Refusal = fmt.Sprintf("it runs %s, which does not know %q", r.Version, g.Purpose)
 	case g.To != n.id:
 		r.Refusal = "it is not that member: its data folder was replaced"
@@ -251,7 +251,7 @@ func (n *Node) describe() *reply {
 	if r.Empty {
 		r.Founding = datadir.Founding{TokenFloor: n.config.TokenFloor, HoldOff: n.config.HoldOff}
 	}
-	if view.Local() && view.reign.open.Load() {
+	if view.Local() && view.leaderTerm.open.Load() {
 		r.Applied = n.machine.appliedIndex()
 	}
 	return r

@@ -2,14 +2,14 @@ package raft
 
 import hraft "github.com/hashicorp/raft"
 
-// attended answers heartbeats while Raft's main loop waits for the disk.
+// heartbeatingLogStore answers heartbeats while Raft's main loop waits for the disk.
 // Otherwise one slow sync on a majority would make the leader step down.
-type attended struct {
+type heartbeatingLogStore struct {
 	hraft.LogStore
 	node *Node
 }
 
-func (a attended) StoreLogs(entries []*hraft.Log) error {
+func (a heartbeatingLogStore) StoreLogs(entries []*hraft.Log) error {
 	network := a.node.transport.NetworkTransport
 	network.SetHeartbeatHandler(a.node.answerHeartbeat)
 	defer network.SetHeartbeatHandler(nil)

@@ -16,7 +16,7 @@ import (
 const repeatInterval = 30 * time.Second
 
 // routine lists how the library's errors about an absent peer begin. There is
-// one for each heartbeat, and tendMembers says the same once.
+// one for each heartbeat, and monitorMembers says the same once.
 var routine = []string{
 	"failed to heartbeat", "failed to appendEntries", "failed to make requestVote", "failed to send snapshot", "failed to install snapshot",
 	"failed to decode incoming command", "failed to flush response", "failed to accept connection",
@@ -26,13 +26,13 @@ var routine = []string{
 // each time.
 var localPort = regexp.MustCompile(`:\d+->`)
 
-// repeats lets each message through once in repeatInterval.
-type repeats struct {
+// logThrottle lets each message through once in repeatInterval.
+type logThrottle struct {
 	mu   sync.Mutex
 	last map[string]time.Time
 }
 
-func (r *repeats) allow(message string) bool {
+func (r *logThrottle) allow(message string) bool {
 	const maxMessages = 1000
 	message = localPort.ReplaceAllString(message, "->")
 	r.mu.Lock()
@@ -50,8 +50,8 @@ func (r *repeats) allow(message string) bool {
 // logBridge passes the Raft library's log to slog: its errors as warnings,
 // and the rest for debugging.
 type logBridge struct {
-	log     *slog.Logger
-	repeats repeats
+	log         *slog.Logger
+	logThrottle logThrottle
 }
 
 func newLogBridge(log *slog.Logger) hclog.Logger {
@@ -63,7 +63,7 @@ func newLogBridge(log *slog.Logger) hclog.Logger {
 func (b *logBridge) Accept(_ string, from hclog.Level, message string, args ...any) {
 	level := slog.LevelDebug
 	if from >= hclog.Error {
-		if !b.repeats.allow(message) {
+		if !b.logThrottle.allow(message) {
 			return
 		}
 		if !slices.ContainsFunc(routine, func(start string) bool { return strings.HasPrefix(message, start) }) {

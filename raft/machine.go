@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	snapshotCheck = 500 * time.Millisecond
+	snapshotInterval = 500 * time.Millisecond
 	// A snapshot is due once the log has grown by this much, and by as much as
 	// the last snapshot: writing them then costs no more than the log did.
 	snapshotBytes = 32 << 20
@@ -146,7 +146,7 @@ func (n *Node) Read(read func(*fsm.State)) <-chan struct{} {
 
 // takeSnapshots goes by bytes as well as entries, which Raft's own rule does not.
 func (n *Node) takeSnapshots(ctx context.Context) {
-	for m := n.machine; clock.Sleep(ctx, snapshotCheck); {
+	for m := n.machine; clock.Sleep(ctx, snapshotInterval); {
 		if m.entriesSince.Load() < n.config.SnapshotEntries && m.bytesSince.Load() < max(snapshotBytes, m.snapshotSize.Load()) {
 			continue
 		}

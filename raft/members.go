@@ -18,10 +18,10 @@ import (
 // return ErrNotApplied elsewhere, ErrUnknown, or a refusal as an *api.Error.
 
 const (
-	maxMembers  = 7
-	tendCheck   = 100 * time.Millisecond
-	rollTimeout = time.Second
-	rollCheck   = 5 * time.Millisecond
+	maxMembers      = 7
+	monitorInterval = 100 * time.Millisecond
+	responseTimeout = time.Second
+	pollInterval    = 5 * time.Millisecond
 )
 
 var errRemoved = errors.New("this node was removed from the cluster: stop it, or bring it back with picket member add")
@@ -55,7 +55,7 @@ func (n *Node) voters() []hraft.Server {
 func (n *Node) change(ctx context.Context, do func(context.Context) error) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
-	if view := n.View(); !view.Local() || !view.reign.open.Load() || ctx.Err() != nil {
+	if view := n.View(); !view.Local() || !view.leaderTerm.open.Load() || ctx.Err() != nil {
 		return ErrNotApplied
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
@@ -74,8 +74,8 @@ func awaitChange(ctx context.Context, future hraft.Future) error {
 	}
 }
 
-// admit serves a node that asks to join, or has a new address.
-func (n *Node) admit(ctx context.Context, g *greeting) error {
+// handleJoin serves a node that asks to join, or has a new address.
+func (n *Node) handleJoin(ctx context.Context, g *greeting) error {
 	return n.change(ctx, func(ctx context.Context) error {
 		m, ok := n.member(nodeid.Name(g.From))
 		switch {
@@ -95,7 +95,7 @@ func (n *Node) AddMember(ctx context.Context, node Peer) error {
 
 // add takes in the node at an address, which must have the id if one is given.
 func (n *Node) add(ctx context.Context, node Peer, id hraft.ServerID) error {
-	r, err := n.ask(ctx, node, forHello)
+	r, err := n.call(ctx, node, purposeHello)
 	switch {
 	case err != nil:
 		return unsafeChange("the leader cannot reach %s at %s: %v", node.Name, node.Address, err)
@@ -125,7 +125,7 @@ func (n *Node) add(ctx context.Context, node Peer, id hraft.ServerID) error {
 // address answers with the id of its successor.
 func (n *Node) dropReplaced(ctx context.Context, old hraft.Server, successor hraft.ServerID) error {
 	_, at := splitAddress(old.Address)
-	if r, err := n.ask(ctx, at, forHello); err != nil || r.ID != successor || old.ID == n.id {
+	if r, err := n.call(ctx, at, purposeHello); err != nil || r.ID != successor || old.ID == n.id {
 		return unsafeChange("the member %s is another node, at %s: take another --name, or first run picket member remove %[1]s", at.Name, at.Address)
 	}
 	n.log.Info("removing a member whose data folder was replaced", "member", at.Name)
@@ -145,11 +145,11 @@ func (n *Node) RemoveMember(ctx context.Context, name string) error {
 			return unsafeChange("%s is the only voter: add another first", name)
 		}
 		quorum := len(rest)/2 + 1
-		if live := n.rollCall(ctx, rest, quorum); len(live) < quorum {
+		if live := n.respondingMembers(ctx, rest, quorum); len(live) < quorum {
 			return unsafeChange("without %s, %d of %d voters would answer, and a quorum is %d: first bring back or remove those that are down", name, len(live), len(rest), quorum)
 		}
 		if m.ID == n.id {
-			if err := n.handOver(ctx, rest); err != nil {
+			if err := n.transferLeadership(ctx, rest); err != nil {
 				return err
 			}
 			return ErrNotApplied
@@ -172,66 +172,66 @@ func (n *Node) MoveLeader(ctx context.Context, name string) error {
 		if name == n.config.Name {
 			return nil
 		}
-		return n.handOver(ctx, slices.DeleteFunc(n.voters(), func(m hraft.Server) bool {
+		return n.transferLeadership(ctx, slices.DeleteFunc(n.voters(), func(m hraft.Server) bool {
 			return m.ID == n.id || name != "" && nodeid.Name(m.ID) != name
 		}))
 	})
 }
 
-// handOver picks the heir itself, since Raft might pick one that is dead. It
+// transferLeadership picks the heir itself, since Raft might pick one that is dead. It
 // returns nil once this node has stepped down.
 //
 // Each try waits until the heir has caught up. Raft takes no entries during a
 // try, and a second one does not time out while the heir is behind.
-func (n *Node) handOver(ctx context.Context, heirs []hraft.Server) error {
+func (n *Node) transferLeadership(ctx context.Context, candidates []hraft.Server) error {
 	needed := n.raft.LastIndex()
 	for view := n.View(); view.Local() && view.Current.Err() == nil; {
-		live := n.rollCall(ctx, heirs, 1)
+		live := n.respondingMembers(ctx, candidates, 1)
 		if len(live) == 0 {
 			return unsafeChange("no voter that could take the lead answers and has caught up: see picket status")
 		}
-		heir := slices.MaxFunc(live, func(a, b hraft.Server) int {
+		target := slices.MaxFunc(live, func(a, b hraft.Server) int {
 			return int(n.transport.contact(a.ID).match) - int(n.transport.contact(b.ID).match)
 		})
-		pause := rollCheck
-		if c := n.transport.contact(heir.ID); c.term == view.term && c.match >= needed {
-			if await(ctx, n.raft.LeadershipTransferToServer(heir.ID, heir.Address)) == nil {
+		pause := pollInterval
+		if c := n.transport.contact(target.ID); c.term == view.term && c.match >= needed {
+			if await(ctx, n.raft.LeadershipTransferToServer(target.ID, target.Address)) == nil {
 				break
 			}
-			needed, pause = n.raft.LastIndex(), tendCheck
+			needed, pause = n.raft.LastIndex(), monitorInterval
 		}
 		if !clock.Sleep(ctx, pause) {
-			return unsafeChange("%s did not take the lead in time: it may be far behind; see picket status", nodeid.Name(heir.ID))
+			return unsafeChange("%s did not take the lead in time: it may be far behind; see picket status", nodeid.Name(target.ID))
 		}
 	}
 	// Callers go on to ask who leads, and should not be told of the old view.
-	for n.View().Local() && n.raft.State() != hraft.Leader && clock.Sleep(ctx, rollCheck) {
+	for n.View().Local() && n.raft.State() != hraft.Leader && clock.Sleep(ctx, pollInterval) {
 	}
 	return nil
 }
 
-// rollCall returns the members that answer a call sent from now on, as soon
+// respondingMembers returns the members that answer a call sent from now on, as soon
 // as there are enough.
-func (n *Node) rollCall(ctx context.Context, members []hraft.Server, enough int) []hraft.Server {
+func (n *Node) respondingMembers(ctx context.Context, members []hraft.Server, enough int) []hraft.Server {
 	for start := time.Now(); ; {
 		live := slices.DeleteFunc(slices.Clone(members), func(m hraft.Server) bool {
 			return m.ID != n.id && n.transport.contact(m.ID).answered.Before(start)
 		})
-		if len(live) >= min(enough, len(members)) || time.Since(start) > rollTimeout || !clock.Sleep(ctx, rollCheck) {
+		if len(live) >= min(enough, len(members)) || time.Since(start) > responseTimeout || !clock.Sleep(ctx, pollInterval) {
 			return live
 		}
 	}
 }
 
-// tendMembers runs on the leader. It gives the vote to a member that has all
+// monitorMembers runs on the leader. It gives the vote to a member that has all
 // that was committed a moment ago, and logs who stops or starts answering.
-func (n *Node) tendMembers(ctx context.Context) {
+func (n *Node) monitorMembers(ctx context.Context) {
 	var committed uint64
-	var led *reign
+	var led *leaderTerm
 	var since time.Time
 	absent := map[hraft.ServerID]bool{}
-	for ; clock.Sleep(ctx, tendCheck); committed = n.raft.CommitIndex() {
-		r := n.View().reign
+	for ; clock.Sleep(ctx, monitorInterval); committed = n.raft.CommitIndex() {
+		r := n.View().leaderTerm
 		if r == nil || r != led {
 			led, since = r, time.Now()
 			continue
@@ -244,7 +244,7 @@ func (n *Node) tendMembers(ctx context.Context) {
 			if m.Suffrage != hraft.Voter && n.reachable(c) && c.term == r.term && c.match >= committed {
 				n.promote(ctx, m)
 			}
-			gone := c.failure != nil && time.Since(c.answered) > patience && time.Since(since) > patience
+			gone := c.failure != nil && time.Since(c.answered) > warnAfter && time.Since(since) > warnAfter
 			if gone && !absent[m.ID] {
 				absent[m.ID] = true
 				n.log.Warn("a member does not answer", "member", nodeid.Name(m.ID), "error", c.failure)

@@ -75,7 +75,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	status, view, queued := c.node.Status(), c.node.View(), 0
 	if view.Local() {
-		queued = view.reign.queueLength()
+		queued = view.leaderTerm.queueLength()
 	}
 	gauge("picket_build_info", "Always 1, with the version as a label.", 1, prometheus.Labels{"version": status.Version})
 	gauge("picket_is_leader", "1 if this node leads.", bit(view.Local()), nil)

@@ -75,7 +75,7 @@ func Open(config Config) (*Node, error) {
 
 	var ctx context.Context
 	ctx, n.stop = context.WithCancel(n.alive)
-	for _, work := range []func(context.Context){n.follow, n.missLeader, n.belong, n.tendMembers, n.takeSnapshots, n.storage.watch} {
+	for _, work := range []func(context.Context){n.trackLeader, n.detectLeaderTimeout, n.maintainMembership, n.monitorMembers, n.takeSnapshots, n.storage.watch} {
 		n.workers.Go(func() { work(ctx) })
 	}
 	return n, nil
@@ -88,7 +88,7 @@ func (n *Node) startRaft() error {
 		return err
 	}
 	n.id, n.transport = n.storage.identity().ID, newTransport(n, logger)
-	if n.raft, err = hraft.NewRaft(n.raftConfig(logger), n.machine, attended{n.storage.log, n}, n.storage.stable, n.storage.snapshots, n.transport); err != nil {
+	if n.raft, err = hraft.NewRaft(n.raftConfig(logger), n.machine, heartbeatingLogStore{n.storage.log, n}, n.storage.stable, n.storage.snapshots, n.transport); err != nil {
 		return datadir.Damaged(err)
 	}
 	close(n.transport.started)

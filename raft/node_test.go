@@ -77,7 +77,7 @@ func TestFounderThatStoppedHalfwayStartsAfresh(t *testing.T) {
 	n.workers.Wait()
 	identityFile := filepath.Join(dir, "node.json")
 	before := must.Get(os.ReadFile(identityFile))
-	if err := errors.Join(n.found(t.Context(), []*reply{n.describe(), {ID: "n2/gone"}}), n.Close(), os.WriteFile(identityFile, before, 0o600)); err != nil {
+	if err := errors.Join(n.bootstrap(t.Context(), []*reply{n.describe(), {ID: "n2/gone"}}), n.Close(), os.WriteFile(identityFile, before, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	if members := awaitReady(t, open(t, testConfig(dir))).members(); len(members) != 1 {
@@ -100,15 +100,15 @@ func TestHandshake(t *testing.T) {
 		g      greeting
 		want   string
 	}{
-		{"the same secret", withSecret("the secret", "n2"), at, greeting{Purpose: forHello}, ""},
-		{"another secret", withSecret("another", "n2"), at, greeting{Purpose: forHello}, "--cluster-secret-file"},
-		{"no secret", withSecret("", "n2"), at, greeting{Purpose: forHello}, "--cluster-secret-file"},
-		{"another name", callee, Peer{"n2", at.Address}, greeting{Purpose: forHello}, "is n1"},
-		{"another cluster", awaitReady(t, withSecret("the secret")), at, greeting{Purpose: forRaft, To: callee.id}, "another cluster"},
-		{"a replaced disk", callee, at, greeting{Purpose: forRaft, To: "n1/old"}, "replaced"},
-		{"the member", callee, at, greeting{Purpose: forRaft, To: callee.id}, ""},
+		{"the same secret", withSecret("the secret", "n2"), at, greeting{Purpose: purposeHello}, ""},
+		{"another secret", withSecret("another", "n2"), at, greeting{Purpose: purposeHello}, "--cluster-secret-file"},
+		{"no secret", withSecret("", "n2"), at, greeting{Purpose: purposeHello}, "--cluster-secret-file"},
+		{"another name", callee, Peer{"n2", at.Address}, greeting{Purpose: purposeHello}, "is n1"},
+		{"another cluster", awaitReady(t, withSecret("the secret")), at, greeting{Purpose: purposeRaft, To: callee.id}, "another cluster"},
+		{"a replaced disk", callee, at, greeting{Purpose: purposeRaft, To: "n1/old"}, "replaced"},
+		{"the member", callee, at, greeting{Purpose: purposeRaft, To: callee.id}, ""},
 	} {
-		conn, _, err := c.caller.greet(t.Context(), c.to, c.g)
+		conn, _, err := c.caller.dialPeer(t.Context(), c.to, c.g)
 		if err == nil {
 			conn.Close()
 		}
@@ -126,10 +126,10 @@ func TestRecordedGreetingOpensNothing(t *testing.T) {
 	defer caller.Close()
 	go func() {
 		_, _ = caller.Read(make([]byte, maxHandshake)) // the 101, with a new nonce
-		_ = json.NewEncoder(caller).Encode(greeting{Proof: n.proof("greeting", "ours", "an old nonce"), Purpose: forRaft, Cluster: n.Cluster(), To: n.id})
+		_ = json.NewEncoder(caller).Encode(greeting{Proof: n.proof("greeting", "ours", "an old nonce"), Purpose: purposeRaft, Cluster: n.Cluster(), To: n.id})
 		_, _ = caller.Read(make([]byte, maxHandshake))
 	}()
-	if n.answer(callee, "ours") {
+	if n.serverHandshake(callee, "ours") {
 		t.Fatal("Raft took the connection")
 	}
 }
@@ -158,7 +158,7 @@ func TestParsePeers(t *testing.T) {
 }
 
 func TestWarningIsNotRepeatedForANewPort(t *testing.T) {
-	var r repeats
+	var r logThrottle
 	const text = "n%d: read tcp 10.0.0.1:%d->10.0.0.9:7400: connection reset by peer"
 	if !r.allow(fmt.Sprintf(text, 2, 50001)) || r.allow(fmt.Sprintf(text, 2, 50002)) || !r.allow(fmt.Sprintf(text, 3, 50003)) {
 		t.Fatal("want one warning for each peer")

@@ -22,17 +22,17 @@ const (
 	maxTick = 180 * time.Millisecond
 	// minTick lets deadlines that are close together share an entry.
 	minTick = 5 * time.Millisecond
-	// linger is how long claims that would only join a queue wait for company.
+	// batchDelay is how long claims that would only join a queue wait for company.
 	// On a busy lock they then share the entry of the next release, and a
 	// hand-over takes one commit, not two.
-	linger      = 5 * time.Millisecond
-	maxLingerer = 64
+	batchDelay = 5 * time.Millisecond
+	maxDelayed = 64
 	// transferPause is the time between tries while the lead is being moved.
 	transferPause = 5 * time.Millisecond
 )
 
 // run commits entries, one at a time, until ctx ends or the lead is in doubt.
-func (r *reign) run(ctx context.Context) {
+func (r *leaderTerm) run(ctx context.Context) {
 	if !r.begin() {
 		r.end(nil)
 		return
@@ -46,7 +46,7 @@ func (r *reign) run(ctx context.Context) {
 		switch {
 		case err == nil:
 			r.deliver(p, &out)
-			r.observe()
+			r.publishEvents()
 		case errors.Is(err, hraft.ErrLeadershipTransferInProgress):
 			r.putBack(p)
 			clock.Sleep(ctx, transferPause)
@@ -63,7 +63,7 @@ func (r *reign) run(ctx context.Context) {
 }
 
 // begin opens the term, and starts the clock where the last entry left it.
-func (r *reign) begin() bool {
+func (r *leaderTerm) begin() bool {
 	founding := r.node.storage.identity().Founding
 	if _, err := r.commit(&fsm.Entry{Open: true, TokenFloor: founding.TokenFloor, HoldOff: founding.HoldOff}); err != nil {
 		return false
@@ -75,10 +75,10 @@ func (r *reign) begin() bool {
 }
 
 // now returns the cluster time.
-func (r *reign) now() time.Duration { return r.base + time.Since(r.began) }
+func (r *leaderTerm) now() time.Duration { return r.base + time.Since(r.began) }
 
 // commit returns what the entry gave once it has applied here.
-func (r *reign) commit(entry *fsm.Entry) (fsm.Output, error) {
+func (r *leaderTerm) commit(entry *fsm.Entry) (fsm.Output, error) {
 	n := r.node
 	entry.Term, entry.Wall = r.term, n.config.Wall().UnixMicro()
 	entry.Budget, entry.MaxClaims = entryBudget, n.config.MaxClaims
@@ -108,7 +108,7 @@ func (r *reign) commit(entry *fsm.Entry) (fsm.Output, error) {
 }
 
 // awaitWork returns true when an entry is due, or false if ctx ends first.
-func (r *reign) awaitWork(ctx context.Context) bool {
+func (r *leaderTerm) awaitWork(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		due, ok := r.nextEntry()
 		var timeUp <-chan time.Time
@@ -128,7 +128,7 @@ func (r *reign) awaitWork(ctx context.Context) bool {
 }
 
 // nextEntry says how soon an entry is due, if one is.
-func (r *reign) nextEntry() (due time.Duration, ok bool) {
+func (r *leaderTerm) nextEntry() (due time.Duration, ok bool) {
 	r.node.Read(func(s *fsm.State) {
 		var at time.Duration
 		if at, ok = s.NextDeadline(); at > s.Now() {
@@ -141,11 +141,11 @@ func (r *reign) nextEntry() (due time.Duration, ok bool) {
 		work := r.queue.work.requests
 		switch {
 		case r.queue.len() == 0 && len(r.left) == 0:
-		case r.queue.len() > len(work) || len(r.left) > 0 || len(work) > maxLingerer ||
+		case r.queue.len() > len(work) || len(r.left) > 0 || len(work) > maxDelayed ||
 			slices.ContainsFunc(work, func(req *Request) bool { return !s.WouldQueue(&req.Command) }):
 			due, ok = 0, true
 		default: // a lock is held, so there is a deadline
-			due, ok = min(due, linger-time.Since(work[0].submitted)), true
+			due, ok = min(due, batchDelay-time.Since(work[0].submitted)), true
 		}
 	})
 	return due, ok

@@ -11,7 +11,7 @@ const (
 	// laneBytes is about the most that one lane adds to an entry.
 	laneBytes = 64 << 10
 
-	maxUpkeep     = 200_000
+	maxPriority   = 200_000
 	maxWork       = 20_000
 	maxWorkBytes  = 16 << 20
 	maxReads      = 20_000
@@ -22,8 +22,8 @@ const (
 // queue holds the requests for the coming entries. What keeps or frees a lock
 // has a lane of its own, so no flood of acquires can delay or shed it.
 type queue struct {
-	upkeep, work lane
-	reads        []*Request
+	priorityLane, work lane
+	reads              []*Request
 }
 
 type lane struct {
@@ -31,7 +31,7 @@ type lane struct {
 	bytes    int
 }
 
-func (q *queue) len() int { return len(q.upkeep.requests) + len(q.work.requests) + len(q.reads) }
+func (q *queue) len() int { return len(q.priorityLane.requests) + len(q.work.requests) + len(q.reads) }
 
 // laneOf returns nil for a read.
 func (q *queue) laneOf(req *Request) *lane {
@@ -41,7 +41,7 @@ func (q *queue) laneOf(req *Request) *lane {
 	case fsm.OpAcquire, fsm.OpOpenSession, fsm.OpRevoke:
 		return &q.work
 	}
-	return &q.upkeep
+	return &q.priorityLane
 }
 
 // add reports whether there was room.
@@ -55,7 +55,7 @@ func (q *queue) add(req *Request) bool {
 		return true
 	}
 	n := len(l.requests)
-	if n >= maxUpkeep || l == &q.work && (n >= maxWork || l.bytes >= maxWorkBytes ||
+	if n >= maxPriority || l == &q.work && (n >= maxWork || l.bytes >= maxWorkBytes ||
 		n >= minShedLength && req.submitted.Sub(l.requests[0].submitted) > maxQueueDelay) {
 		return false
 	}
@@ -66,7 +66,7 @@ func (q *queue) add(req *Request) bool {
 // take removes one entry's worth.
 func (q *queue) take() (commands, reads []*Request) {
 	reads, q.reads = q.reads, nil
-	return q.work.take(q.upkeep.take(nil)), reads
+	return q.work.take(q.priorityLane.take(nil)), reads
 }
 
 func (l *lane) take(taken []*Request) []*Request {
@@ -86,17 +86,17 @@ func (l *lane) take(taken []*Request) []*Request {
 
 // putBack returns taken requests, which did not apply, to the front.
 func (q *queue) putBack(requests []*Request) {
-	var upkeep, work []*Request
+	var priorityLane, work []*Request
 	for _, req := range requests {
 		switch q.laneOf(req) {
-		case &q.upkeep:
-			upkeep, q.upkeep.bytes = append(upkeep, req), q.upkeep.bytes+req.Command.Size()
+		case &q.priorityLane:
+			priorityLane, q.priorityLane.bytes = append(priorityLane, req), q.priorityLane.bytes+req.Command.Size()
 		case &q.work:
 			work, q.work.bytes = append(work, req), q.work.bytes+req.Command.Size()
 		default:
 			q.reads = append(q.reads, req)
 		}
 	}
-	q.upkeep.requests = slices.Insert(q.upkeep.requests, 0, upkeep...)
+	q.priorityLane.requests = slices.Insert(q.priorityLane.requests, 0, priorityLane...)
 	q.work.requests = slices.Insert(q.work.requests, 0, work...)
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/picketlock/picket/fsm"
 )
 
-// reign is one spell of leadership, with one cluster clock. Every request
+// leaderTerm is one spell of leadership, with one cluster clock. Every request
 // belongs to a reign and ends with it: a grant made under a later clock says
 // nothing of how long after this request's sending it is safe.
-type reign struct {
+type leaderTerm struct {
 	node *Node
 	term uint64
 	wake chan struct{}
@@ -31,18 +31,18 @@ type reign struct {
 	watches map[string]map[*Request]struct{}
 }
 
-func newReign(n *Node, term uint64) *reign {
-	return &reign{
+func newLeaderTerm(n *Node, term uint64) *leaderTerm {
+	return &leaderTerm{
 		node: n, term: term, wake: make(chan struct{}, 1),
 		parked: map[string][]*Request{}, watches: map[string]map[*Request]struct{}{},
 	}
 }
 
-func (r *reign) submit(requests []*Request) {
+func (r *leaderTerm) submit(requests []*Request) {
 	now := time.Now()
 	r.mu.Lock()
 	for _, req := range requests {
-		req.reign, req.submitted = r, now
+		req.leaderTerm, req.submitted = r, now
 		if r.over {
 			req.fail(ErrNotApplied)
 		} else if !r.queue.add(req) {
@@ -50,10 +50,10 @@ func (r *reign) submit(requests []*Request) {
 		}
 	}
 	r.mu.Unlock()
-	poke(r.wake)
+	notify(r.wake)
 }
 
-func (r *reign) abandon(req *Request) {
+func (r *leaderTerm) abandon(req *Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	req.abandoned = true
@@ -68,10 +68,10 @@ func (r *reign) abandon(req *Request) {
 }
 
 // leave notes that a queued claim has one request fewer.
-func (r *reign) leave(req *Request) {
+func (r *leaderTerm) leave(req *Request) {
 	if req.Command.Session == "" {
 		r.left = append(r.left, req.Command.ID)
-		poke(r.wake)
+		notify(r.wake)
 	}
 }
 
@@ -87,7 +87,7 @@ type proposal struct {
 // take fills a proposal. No other is in flight, so a claim with no parked
 // request has none open, unless one is still queued: that follows the
 // disconnect in the log, and undoes it.
-func (r *reign) take() *proposal {
+func (r *leaderTerm) take() *proposal {
 	const maxDisconnects = 1000
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -109,7 +109,7 @@ func (r *reign) take() *proposal {
 }
 
 // putBack undoes take, for a proposal that surely did not apply.
-func (r *reign) putBack(p *proposal) {
+func (r *leaderTerm) putBack(p *proposal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.left = append(r.left, p.disconnects...)
@@ -117,7 +117,7 @@ func (r *reign) putBack(p *proposal) {
 }
 
 // deliver hands out what an entry gave.
-func (r *reign) deliver(p *proposal, out *fsm.Output) {
+func (r *leaderTerm) deliver(p *proposal, out *fsm.Output) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, id := range p.disconnects {
@@ -152,7 +152,7 @@ func (r *reign) deliver(p *proposal, out *fsm.Output) {
 }
 
 // end fails every request. The outcome of inFlight, if any, is not known.
-func (r *reign) end(inFlight *proposal) {
+func (r *leaderTerm) end(inFlight *proposal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.over = true
@@ -168,7 +168,7 @@ func (r *reign) end(inFlight *proposal) {
 	for _, requests := range r.parked {
 		failAll(requests, ErrUnknown)
 	}
-	failAll(slices.Concat(r.queue.upkeep.requests, r.queue.work.requests, r.queue.reads), ErrNotApplied)
+	failAll(slices.Concat(r.queue.priorityLane.requests, r.queue.work.requests, r.queue.reads), ErrNotApplied)
 	for _, watching := range r.watches {
 		for req := range watching {
 			r.unwatch(req)
@@ -178,7 +178,7 @@ func (r *reign) end(inFlight *proposal) {
 	r.queue, r.parked = queue{}, nil
 }
 
-func (r *reign) queueLength() int {
+func (r *leaderTerm) queueLength() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.queue.len()

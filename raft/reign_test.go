@@ -11,13 +11,13 @@ import (
 
 // bench is a reign with no Raft: the test says when each entry applies.
 type bench struct {
-	*reign
+	*leaderTerm
 	state *fsm.State
 	now   time.Duration
 }
 
 func newBench() *bench {
-	b := &bench{reign: newReign(nil, 1), state: fsm.New()}
+	b := &bench{leaderTerm: newLeaderTerm(nil, 1), state: fsm.New()}
 	b.state.Apply(1, &fsm.Entry{Term: 1, Open: true, Budget: 1})
 	return b
 }
@@ -100,7 +100,7 @@ func TestEachRequestsLeaseCountsFromItsOwnEntry(t *testing.T) {
 	}
 }
 
-func TestEndOfAReignKeepsUnknownApartFromNotApplied(t *testing.T) {
+func TestEndOfATermKeepsUnknownApartFromNotApplied(t *testing.T) {
 	b := newBench()
 	b.send(acquire("holder", "a"))
 	_, parked := b.send(acquire("waiter", "a"))

@@ -35,7 +35,7 @@ type Request struct {
 	// is after its caller sent it.
 	Lease time.Duration
 
-	reign *reign
+	leaderTerm *leaderTerm
 	// These are guarded by reign.mu.
 	submitted time.Time
 	appliedAt time.Duration
@@ -45,7 +45,7 @@ type Request struct {
 
 // Submit hands requests to the leader's next entry. It does not block.
 func (n *Node) Submit(requests []*Request) {
-	if r := n.View().reign; r != nil {
+	if r := n.View().leaderTerm; r != nil {
 		r.submit(requests)
 		return
 	}
@@ -57,7 +57,7 @@ func (n *Node) Submit(requests []*Request) {
 // Abandon says that nobody awaits the request any more. Whether it takes
 // effect is unknown. A claim that it queued keeps its place for a while.
 func (req *Request) Abandon() {
-	if r := req.reign; r != nil {
+	if r := req.leaderTerm; r != nil {
 		r.abandon(req)
 	}
 }

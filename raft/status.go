@@ -67,7 +67,7 @@ func (n *Node) reachable(c contact) bool {
 // Health returns the leader's view of the members, or ErrNotApplied elsewhere.
 func (n *Node) Health() (*api.Cluster, error) {
 	view := n.View()
-	if !view.Local() || !view.reign.open.Load() {
+	if !view.Local() || !view.leaderTerm.open.Load() {
 		return nil, ErrNotApplied
 	}
 	// A new leader gives every member a moment to be heard from.
@@ -75,8 +75,8 @@ func (n *Node) Health() (*api.Cluster, error) {
 		c := n.transport.contact(m.ID)
 		return m.ID != n.id && (c.term != view.term || c.match == 0 && c.failure == nil)
 	}
-	for time.Since(view.reign.began) < rollTimeout && slices.ContainsFunc(n.members(), unheard) {
-		if !clock.Sleep(view.Current, rollCheck) {
+	for time.Since(view.leaderTerm.began) < responseTimeout && slices.ContainsFunc(n.members(), unheard) {
+		if !clock.Sleep(view.Current, pollInterval) {
 			return nil, ErrNotApplied
 		}
 	}

@@ -44,16 +44,16 @@ func (c *stream) Close() error {
 	return c.Conn.Close()
 }
 
-// callee is the answering end of a stream. It waits for ever between calls,
+// serverConn is the answering end of a stream. It waits for ever between calls,
 // but not within one: Raft's main loop reads a snapshot itself, and could
 // neither vote nor follow while a leader that was paused or cut off owed it
 // the rest.
-type callee struct {
+type serverConn struct {
 	net.Conn
 	inCall bool // since a read, until the answer is written
 }
 
-func (c *callee) Read(p []byte) (int, error) {
+func (c *serverConn) Read(p []byte) (int, error) {
 	var deadline time.Time
 	if c.inCall {
 		deadline = time.Now().Add(rpcTimeout)
@@ -62,12 +62,12 @@ func (c *callee) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if c.inCall = true; err != nil {
 		// Else the rest of this call could be read as the next.
-		cut(c.Conn)
+		abort(c.Conn)
 	}
 	return n, err
 }
 
-func (c *callee) Write(p []byte) (int, error) {
+func (c *serverConn) Write(p []byte) (int, error) {
 	c.inCall = false
 	return c.Conn.Write(p)
 }
@@ -84,8 +84,8 @@ func (s *streams) track(conn net.Conn) (net.Conn, error) {
 	return c, nil
 }
 
-// hand passes on a connection that a peer has opened.
-func (s *streams) hand(conn net.Conn) bool {
+// enqueue passes on a connection that a peer has opened.
+func (s *streams) enqueue(conn net.Conn) bool {
 	select {
 	case s.incoming <- conn:
 		return true
@@ -97,7 +97,7 @@ func (s *streams) hand(conn net.Conn) bool {
 func (s *streams) Accept() (net.Conn, error) {
 	select {
 	case conn := <-s.incoming:
-		return s.track(&callee{Conn: conn})
+		return s.track(&serverConn{Conn: conn})
 	case <-s.ctx.Done():
 		return nil, net.ErrClosed
 	}
@@ -109,14 +109,14 @@ func (s *streams) Accept() (net.Conn, error) {
 func (s *streams) Dial(address hraft.ServerAddress, _ time.Duration) (net.Conn, error) {
 	n := s.node
 	id, to := splitAddress(address)
-	conn, r, err := n.greet(s.ctx, to, greeting{Purpose: forRaft, To: id})
+	conn, r, err := n.dialPeer(s.ctx, to, greeting{Purpose: purposeRaft, To: id})
 	if other := n.config.addressOf(to.Name); err != nil && other != "" && other != to.Address {
-		conn, r, err = n.greet(s.ctx, Peer{to.Name, other}, greeting{Purpose: forRaft, To: id})
+		conn, r, err = n.dialPeer(s.ctx, Peer{to.Name, other}, greeting{Purpose: purposeRaft, To: id})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoConnection, err)
 	}
-	n.transport.note(id, func(c *contact) { c.version = r.Version })
+	n.transport.updateContact(id, func(c *contact) { c.version = r.Version })
 	return s.track(conn)
 }
 
@@ -125,15 +125,15 @@ func (s *streams) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range s.open {
-		cut(c.Conn)
+		abort(c.Conn)
 	}
 	s.open = nil
 	return nil
 }
 
-// cut closes a connection at once. A TLS goodbye to a peer that is not reading
+// abort closes a connection at once. A TLS goodbye to a peer that is not reading
 // could block.
-func cut(conn net.Conn) {
+func abort(conn net.Conn) {
 	_ = conn.SetDeadline(time.Now())
 	conn.Close()
 }

@@ -59,7 +59,7 @@ func newTransport(n *Node, logger hclog.Logger) *transport {
 // the term behind the back of Raft's main loop.
 func (*transport) SetHeartbeatHandler(func(hraft.RPC)) {}
 
-func (t *transport) note(id hraft.ServerID, change func(*contact)) {
+func (t *transport) updateContact(id hraft.ServerID, change func(*contact)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.contacts[id] == nil {
@@ -69,7 +69,7 @@ func (t *transport) note(id hraft.ServerID, change func(*contact)) {
 }
 
 func (t *transport) contact(id hraft.ServerID) (c contact) {
-	t.note(id, func(known *contact) { c = *known })
+	t.updateContact(id, func(known *contact) { c = *known })
 	return c
 }
 
@@ -94,7 +94,7 @@ func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, req
 				return err
 			}
 		}
-		t.note(id, func(c *contact) {
+		t.updateContact(id, func(c *contact) {
 			if c.term != req.Term {
 				c.term, c.match = req.Term, 0
 			}
@@ -105,7 +105,7 @@ func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, req
 				c.match = max(c.match, last)
 			}
 		})
-		if err == nil || heartbeat || !t.pause(to, req.Term) {
+		if err == nil || heartbeat || !t.awaitRetry(to, req.Term) {
 			return err
 		}
 	}
@@ -131,7 +131,7 @@ func (t *transport) appendOnce(id hraft.ServerID, to hraft.ServerAddress, req *h
 // InstallSnapshot waits for a member that is down, for the same reason.
 func (t *transport) InstallSnapshot(id hraft.ServerID, to hraft.ServerAddress, req *hraft.InstallSnapshotRequest, resp *hraft.InstallSnapshotResponse, data io.Reader) error {
 	for err := t.contact(id).failure; err != nil; err = t.contact(id).failure {
-		if !t.pause(to, req.Term) {
+		if !t.awaitRetry(to, req.Term) {
 			return err
 		}
 	}
@@ -139,17 +139,17 @@ func (t *transport) InstallSnapshot(id hraft.ServerID, to hraft.ServerAddress, r
 }
 
 func (t *transport) RequestPreVote(id hraft.ServerID, to hraft.ServerAddress, req *hraft.RequestPreVoteRequest, resp *hraft.RequestPreVoteResponse) error {
-	return pastDeadConnections(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+	return retryStaleConnections(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
 }
 
 func (t *transport) RequestVote(id hraft.ServerID, to hraft.ServerAddress, req *hraft.RequestVoteRequest, resp *hraft.RequestVoteResponse) error {
-	return pastDeadConnections(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+	return retryStaleConnections(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
 }
 
-// pastDeadConnections repeats a call until the pool has run dry. Followers do
+// retryStaleConnections repeats a call until the pool has run dry. Followers do
 // not talk between elections, so a connection to one that has since restarted
 // is found dead only now, and Raft would lose a whole election to each.
-func pastDeadConnections(call func() error) error {
+func retryStaleConnections(call func() error) error {
 	err := call()
 	for try := 0; try < maxPooled && err != nil && !errors.Is(err, errNoConnection); try++ {
 		err = call()
@@ -157,8 +157,8 @@ func pastDeadConnections(call func() error) error {
 	return err
 }
 
-// pause waits before another try, and reports whether Raft still wants one.
-func (t *transport) pause(to hraft.ServerAddress, term uint64) bool {
+// awaitRetry waits before another try, and reports whether Raft still wants one.
+func (t *transport) awaitRetry(to hraft.ServerAddress, term uint64) bool {
 	<-t.started
 	n := t.node
 	return clock.Sleep(n.alive, retryPause) && n.raft.State() == hraft.Leader && n.raft.CurrentTerm() == term &&

@@ -9,8 +9,8 @@ import (
 	"github.com/picketlock/picket/internal/clock"
 )
 
-// viewCheck bounds the delay after a wake-up that Raft dropped or sent early.
-const viewCheck = 25 * time.Millisecond
+// viewInterval bounds the delay after a wake-up that Raft dropped or sent early.
+const viewInterval = 25 * time.Millisecond
 
 // View is who leads, as far as this node knows.
 type View struct {
@@ -19,56 +19,56 @@ type View struct {
 	// Current ends when the view is replaced.
 	Current context.Context
 
-	leaderID hraft.ServerID
-	term     uint64
-	reign    *reign
-	outdate  context.CancelFunc
+	leaderID   hraft.ServerID
+	term       uint64
+	leaderTerm *leaderTerm
+	cancel     context.CancelFunc
 }
 
 // Local reports whether this node leads.
-func (v *View) Local() bool { return v.reign != nil }
+func (v *View) Local() bool { return v.leaderTerm != nil }
 
 // View returns the latest view.
 func (n *Node) View() *View { return n.view.Load() }
 
 func (n *Node) publish(v *View) {
-	v.Current, v.outdate = context.WithCancel(context.Background())
+	v.Current, v.cancel = context.WithCancel(context.Background())
 	if old := n.view.Swap(v); old != nil {
-		old.outdate()
+		old.cancel()
 	}
-	poke(n.recheck)
+	notify(n.recheck)
 }
 
-// follow keeps the view current, and runs a reign whenever this node leads.
+// trackLeader keeps the view current, and runs a reign whenever this node leads.
 // Raft's notices can be dropped, so each is only a cue to look again.
-func (n *Node) follow(ctx context.Context) {
+func (n *Node) trackLeader(ctx context.Context) {
 	notices := make(chan hraft.Observation, 1)
 	n.raft.RegisterObserver(hraft.NewObserver(notices, false, nil))
-	var reigning chan struct{} // closes when the reign ends; nil without one
+	var termDone chan struct{} // closes when the reign ends; nil without one
 	var lastLeader hraft.ServerID
 	replace := func(v *View) {
 		n.publish(&View{})
-		if reigning != nil {
-			<-reigning
+		if termDone != nil {
+			<-termDone
 		}
-		if reigning = nil; v.reign != nil {
-			reigning = make(chan struct{})
+		if termDone = nil; v.leaderTerm != nil {
+			termDone = make(chan struct{})
 		}
-		if n.publish(v); v.reign != nil {
+		if n.publish(v); v.leaderTerm != nil {
 			go func(done chan<- struct{}) {
 				defer close(done)
-				v.reign.run(v.Current)
-			}(reigning)
+				v.leaderTerm.run(v.Current)
+			}(termDone)
 		}
 	}
 	defer replace(&View{})
 
-	ticker := time.NewTicker(viewCheck)
+	ticker := time.NewTicker(viewInterval)
 	defer ticker.Stop()
 	for {
-		if old, v := n.View(), n.look(); v.leaderID != old.leaderID || v.term != old.term {
+		if old, v := n.View(), n.readView(); v.leaderID != old.leaderID || v.term != old.term {
 			if v.leaderID == n.id {
-				v.reign = newReign(n, v.term)
+				v.leaderTerm = newLeaderTerm(n, v.term)
 			}
 			replace(v)
 			if v.leaderID != "" && v.leaderID != lastLeader {
@@ -80,7 +80,7 @@ func (n *Node) follow(ctx context.Context) {
 		select {
 		case <-notices:
 		case <-ticker.C:
-		case <-reigning:
+		case <-termDone:
 			replace(&View{})
 			clock.Sleep(ctx, transferPause)
 		case <-ctx.Done():
@@ -89,8 +89,8 @@ func (n *Node) follow(ctx context.Context) {
 	}
 }
 
-// look reads the leader from Raft. A view with no leader has no term either.
-func (n *Node) look() *View {
+// readView reads the leader from Raft. A view with no leader has no term either.
+func (n *Node) readView() *View {
 	address, id := n.raft.LeaderWithID()
 	if id == "" || n.Cluster() == "" || id == n.id && (n.raft.State() != hraft.Leader || n.storage.stalled()) {
 		return &View{}

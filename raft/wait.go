@@ -18,8 +18,8 @@ func await(ctx context.Context, future hraft.Future) error {
 	}
 }
 
-// poke wakes the reader of a channel that has room for one.
-func poke(wake chan<- struct{}) {
+// notify wakes the reader of a channel that has room for one.
+func notify(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:

@@ -18,7 +18,7 @@ type watch struct {
 // Watch sends a read that is done to its Done once more: when the lock has
 // changed after a revision, or the wait is over.
 func (req *Request) Watch(lock string, after uint64, wait time.Duration) {
-	r := req.reign
+	r := req.leaderTerm
 	// The state is held still until the watch is in place, so no change is missed.
 	r.node.Read(func(s *fsm.State) {
 		changed := s.ChangedSince(lock, after)
@@ -39,7 +39,7 @@ func (req *Request) Watch(lock string, after uint64, wait time.Duration) {
 	})
 }
 
-func (r *reign) timeOut(req *Request) {
+func (r *leaderTerm) timeOut(req *Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.unwatch(req) {
@@ -48,7 +48,7 @@ func (r *reign) timeOut(req *Request) {
 }
 
 // unwatch reports whether the request was watching.
-func (r *reign) unwatch(req *Request) bool {
+func (r *leaderTerm) unwatch(req *Request) bool {
 	w := req.watch
 	if w == nil {
 		return false
@@ -61,8 +61,8 @@ func (r *reign) unwatch(req *Request) bool {
 	return true
 }
 
-// observe shows the last entry's events to the watches and the metrics.
-func (r *reign) observe() {
+// publishEvents shows the last entry's events to the watches and the metrics.
+func (r *leaderTerm) publishEvents() {
 	var events iter.Seq[api.Event]
 	r.node.Read(func(s *fsm.State) {
 		events, _ = s.Events(r.revision) // the history outlasts one entry

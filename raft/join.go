@@ -17,38 +17,38 @@ import (
 )
 
 const (
-	// belongCheck paces a node that is on its way in, and settledCheck one
+	// joinInterval paces a node that is on its way in, and settledInterval one
 	// that has no more to do, or was removed.
-	belongCheck  = 50 * time.Millisecond
-	settledCheck = time.Second
-	// patience is how long something may be amiss before it is logged.
-	patience = 3 * time.Second
+	joinInterval    = 50 * time.Millisecond
+	settledInterval = time.Second
+	// warnAfter is how long something may be amiss before it is logged.
+	warnAfter = 3 * time.Second
 )
 
-// belong gets the node into its cluster and keeps it there. One command line
+// maintainMembership gets the node into its cluster and keeps it there. One command line
 // thus serves a first start, a restart, a new address and a replaced disk.
-func (n *Node) belong(ctx context.Context) {
-	var warnings repeats
+func (n *Node) maintainMembership(ctx context.Context) {
+	var warnings logThrottle
 	var target catchUp
 	warnAlone := sync.OnceFunc(func() {
 		n.log.Warn("--peers lists no other member: add them, or with a new disk this node would form a second cluster, and grant the same locks")
 	})
 	for well := time.Now(); ctx.Err() == nil; {
-		err := n.findPlace(ctx)
+		err := n.joinOrBootstrap(ctx)
 		if err == nil {
 			err = n.catchUp(ctx, &target)
 		}
 		if len(n.config.Peers) == 1 && len(n.members()) > 1 {
 			warnAlone()
 		}
-		pause := belongCheck
+		pause := joinInterval
 		switch {
 		case err == nil:
-			well, pause = time.Now(), settledCheck
-		case ctx.Err() == nil && time.Since(well) > patience && warnings.allow(err.Error()):
+			well, pause = time.Now(), settledInterval
+		case ctx.Err() == nil && time.Since(well) > warnAfter && warnings.allow(err.Error()):
 			n.log.Warn("not ready", "why", err)
-		case time.Since(well) > patience:
-			pause = 5 * belongCheck
+		case time.Since(well) > warnAfter:
+			pause = 5 * joinInterval
 		}
 		select {
 		case <-time.After(pause):
@@ -61,9 +61,9 @@ func (n *Node) belong(ctx context.Context) {
 // empty reports whether the node has neither voted nor stored an entry.
 func (n *Node) empty() bool { return n.raft.CurrentTerm() == 0 && n.raft.LastIndex() == 0 }
 
-// findPlace takes one step, and returns nil if the node is a member at its
+// joinOrBootstrap takes one step, and returns nil if the node is a member at its
 // address and has a leader.
-func (n *Node) findPlace(ctx context.Context) error {
+func (n *Node) joinOrBootstrap(ctx context.Context) error {
 	self, member := n.member(n.config.Name)
 	view := n.View()
 	if member && self.ID == n.id && view.leaderID != "" {
@@ -78,7 +78,7 @@ func (n *Node) findPlace(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(view.Current, cancel)()
 
-	replies, silence := n.survey(ctx)
+	replies, silence := n.queryPeers(ctx)
 	if n.empty() {
 		if err := n.chooseCluster(ctx, replies, silence); err != nil {
 			return err
@@ -99,7 +99,7 @@ func (n *Node) findPlace(ctx context.Context) error {
 
 // join always returns why the node is not settled yet.
 func (n *Node) join(ctx context.Context, leader Peer) error {
-	r, err := n.ask(ctx, leader, forJoin)
+	r, err := n.call(ctx, leader, purposeJoin)
 	if r != nil {
 		n.removed.Store(r.Removed)
 	}
@@ -109,8 +109,8 @@ func (n *Node) join(ctx context.Context, leader Peer) error {
 	return fmt.Errorf("waiting to hear from the leader, %s: it must be able to reach this node at its address in --peers", leader.Name)
 }
 
-// survey asks all the other peers at once. It stops early at word of a leader.
-func (n *Node) survey(ctx context.Context) (replies []*reply, silence error) {
+// queryPeers asks all the other peers at once. It stops early at word of a leader.
+func (n *Node) queryPeers(ctx context.Context) (replies []*reply, silence error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers, errs := make([]*reply, len(n.config.Peers)), make([]error, len(n.config.Peers))
@@ -120,7 +120,7 @@ func (n *Node) survey(ctx context.Context) (replies []*reply, silence error) {
 			continue
 		}
 		asking.Go(func() {
-			r, err := n.ask(ctx, peer, forHello)
+			r, err := n.call(ctx, peer, purposeHello)
 			if err != nil {
 				errs[i] = fmt.Errorf("%s at %s: %w", peer.Name, peer.Address, err)
 			} else if answers[i] = r; r.Applied > 0 && (n.empty() || r.Cluster == n.Cluster()) {
@@ -162,16 +162,16 @@ func (n *Node) chooseCluster(ctx context.Context, replies []*reply, silence erro
 	if ours[0].Name != n.config.Name {
 		return fmt.Errorf("waiting for %s to form the cluster", ours[0].Name)
 	}
-	return n.found(ctx, append(replies, n.describe()))
+	return n.bootstrap(ctx, append(replies, n.describe()))
 }
 
 func sortedPeers(peers []Peer) []Peer {
 	return slices.SortedFunc(slices.Values(peers), func(a, b Peer) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// found forms a cluster of the founders, with the most careful of their flags.
+// bootstrap forms a cluster of the founders, with the most careful of their flags.
 // The cluster's id is stored last: see undoFounding.
-func (n *Node) found(ctx context.Context, founders []*reply) error {
+func (n *Node) bootstrap(ctx context.Context, founders []*reply) error {
 	settled := datadir.Founding{Cluster: rand.Text()}
 	var members hraft.Configuration
 	for _, r := range founders {
@@ -208,7 +208,7 @@ func (n *Node) catchUp(ctx context.Context, target *catchUp) error {
 			defer cancel()
 			defer context.AfterFunc(view.Current, cancel)()
 			var err error
-			if r, err = n.ask(ctx, view.Leader, forHello); err != nil {
+			if r, err = n.call(ctx, view.Leader, purposeHello); err != nil {
 				return fmt.Errorf("cannot reach the leader, %s at %s: %w", view.Leader.Name, view.Leader.Address, err)
 			}
 		}

@@ -10,30 +10,30 @@ import (
 	"github.com/picketlock/picket/internal/clock"
 )
 
-// silenceLooks is how many looks at a silent leader, each about an eighth of
+// silentChecks is how many looks at a silent leader, each about an eighth of
 // the election timeout after the last, end a follower's patience. They are
 // counted, not timed: a follower that was paused has not been listening.
-const silenceLooks = 9
+const silentChecks = 9
 
-// missLeader has Raft look at its heartbeat timeout soon after that has run
+// detectLeaderTimeout has Raft look at its heartbeat timeout soon after that has run
 // out. By itself it looks once in one or two timeouts, and no follower votes
 // until it has, so it would take up to three to miss a leader.
-func (n *Node) missLeader(ctx context.Context) {
+func (n *Node) detectLeaderTimeout(ctx context.Context) {
 	step := n.config.ElectionTimeout / 8
 	var heard time.Time
 	// The jitter keeps two followers from standing at the same moment.
-	for looks := 0; clock.Sleep(ctx, step/2+rand.N(step)); {
+	for checks := 0; clock.Sleep(ctx, step/2+rand.N(step)); {
 		if last := n.raft.LastContact(); !last.Equal(heard) || n.raft.State() != hraft.Follower {
-			heard, looks = last, 0
-		} else if looks++; looks >= silenceLooks && !last.IsZero() && time.Since(last) > n.config.ElectionTimeout {
-			n.checkHeartbeat()
-			looks = 0
+			heard, checks = last, 0
+		} else if checks++; checks >= silentChecks && !last.IsZero() && time.Since(last) > n.config.ElectionTimeout {
+			n.forceHeartbeatCheck()
+			checks = 0
 		}
 	}
 }
 
-// checkHeartbeat uses the one cue that Raft offers: a timeout made shorter.
-func (n *Node) checkHeartbeat() {
+// forceHeartbeatCheck uses the one cue that Raft offers: a timeout made shorter.
+func (n *Node) forceHeartbeatCheck() {
 	usual := n.raft.ReloadableConfig()
 	longer := usual
 	longer.HeartbeatTimeout++

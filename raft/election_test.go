@@ -45,7 +45,7 @@ func timeToStand(t *testing.T, n *Node) time.Duration {
 	if err := n.raft.BootstrapCluster(members).Error(); err != nil {
 		t.Fatal(err)
 	}
-	go n.missLeader(ctx)
+	go n.detectLeaderTimeout(ctx)
 
 	heartbeat := hraft.AppendEntriesRequest{RPCHeader: hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte("leader"), Addr: []byte("leader")}, Term: 1}
 	for range 30 {
