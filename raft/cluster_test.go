@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -24,7 +25,7 @@ func openCluster(t *testing.T, count int, each func(i int, config *Config)) []*N
 	for i := range count {
 		server := httptest.NewUnstartedServer(nil)
 		t.Cleanup(server.Close)
-		servers, peers = append(servers, server), append(peers, Peer{fmt.Sprint("n", i+1), server.Listener.Addr().String()})
+		servers, peers = append(servers, server), append(peers, Peer{Name: fmt.Sprint("n", i+1), Address: server.Listener.Addr().String()})
 	}
 	var nodes []*Node
 	for i, server := range servers {
@@ -87,6 +88,10 @@ func commitOne(t *testing.T, nodes ...*Node) (leader *Node) {
 		return errors.New("no node commits")
 	})
 	return leader
+}
+
+func acquire(id, lock string) fsm.Command {
+	return fsm.Command{Op: fsm.OpAcquire, ID: id, Locks: []string{lock}, TTL: time.Minute, Wait: time.Hour}
 }
 
 // logLines passes on the lines of a log, as far as there is room.

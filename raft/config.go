@@ -1,7 +1,3 @@
-// Package raft replicates Picket's state machine. It owns the data folder, the
-// connections between nodes, the members, and the leader's one write path.
-//
-// It is the server's own, and not meant for other programs.
 package raft
 
 import (
@@ -11,6 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/picketlock/picket/raft/internal/peernet"
 )
 
 // Config describes a node. Only Secret, TokenFloor, HoldOff and DiskFault may
@@ -43,12 +41,5 @@ type Config struct {
 	DiskFault func() error
 }
 
-// addressOf returns what Peers says of a node, or "".
-func (c *Config) addressOf(name string) string {
-	for _, p := range c.Peers {
-		if p.Name == name {
-			return p.Address
-		}
-	}
-	return ""
-}
+// address returns the node's own address in Peers.
+func (c *Config) address() string { return peernet.AddressOf(c.Peers, c.Name) }

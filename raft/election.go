@@ -10,33 +10,40 @@ import (
 	"github.com/picketlock/picket/internal/clock"
 )
 
-// silentChecks is how many looks at a silent leader, each about an eighth of
-// the election timeout after the last, end a follower's patience. They are
-// counted, not timed: a follower that was paused has not been listening.
+// silentChecks is how many checks in a row must find the leader silent. They are
+// about an eighth of the election timeout apart. They are counted and not timed,
+// because a follower that was paused has not been listening.
 const silentChecks = 9
 
-// detectLeaderTimeout has Raft look at its heartbeat timeout soon after that has run
-// out. By itself it looks once in one or two timeouts, and no follower votes
-// until it has, so it would take up to three to miss a leader.
-func (n *Node) detectLeaderTimeout(ctx context.Context) {
-	step := n.config.ElectionTimeout / 8
+// detectLeaderTimeout makes a follower check for a missing leader just after one
+// election timeout. hashicorp/raft alone checks every one to two timeouts, and a
+// follower refuses votes until it has, so an election could take three to start.
+func detectLeaderTimeout(ctx context.Context, raft *hraft.Raft, timeout time.Duration) {
+	step := timeout / 8
 	var heard time.Time
-	// The jitter keeps two followers from standing at the same moment.
-	for checks := 0; clock.Sleep(ctx, step/2+rand.N(step)); {
-		if last := n.raft.LastContact(); !last.Equal(heard) || n.raft.State() != hraft.Follower {
+	checks := 0
+	// The jitter keeps two followers from becoming candidates at the same moment.
+	for clock.Sleep(ctx, step/2+rand.N(step)) {
+		last := raft.LastContact()
+		if !last.Equal(heard) || raft.State() != hraft.Follower {
 			heard, checks = last, 0
-		} else if checks++; checks >= silentChecks && !last.IsZero() && time.Since(last) > n.config.ElectionTimeout {
-			n.forceHeartbeatCheck()
+			continue
+		}
+		checks++
+		if checks >= silentChecks && !last.IsZero() && time.Since(last) > timeout {
+			forceHeartbeatCheck(raft)
 			checks = 0
 		}
 	}
 }
 
-// forceHeartbeatCheck uses the one cue that Raft offers: a timeout made shorter.
-func (n *Node) forceHeartbeatCheck() {
-	usual := n.raft.ReloadableConfig()
+// forceHeartbeatCheck makes hashicorp/raft check its heartbeat timer at once,
+// which it does when ReloadConfig lowers the timeout. We raise the timeout by
+// 1 ns and restore it.
+func forceHeartbeatCheck(raft *hraft.Raft) {
+	usual := raft.ReloadableConfig()
 	longer := usual
 	longer.HeartbeatTimeout++
 	longer.ElectionTimeout++
-	_, _ = n.raft.ReloadConfig(longer), n.raft.ReloadConfig(usual) // as valid as at the start
+	_, _ = raft.ReloadConfig(longer), raft.ReloadConfig(usual) // as valid as at the start
 }

@@ -17,7 +17,7 @@ func TestFollowerMissesItsLeaderSoonAfterTheTimeout(t *testing.T) {
 	config := testConfig("")
 	for range trials {
 		synctest.Test(t, func(t *testing.T) {
-			took := timeToStand(t, &Node{config: config, id: "follower"})
+			took := timeToStand(t, &config)
 			if took < config.ElectionTimeout {
 				t.Errorf("it stood after %v, within the timeout of %v", took, config.ElectionTimeout)
 			}
@@ -29,33 +29,33 @@ func TestFollowerMissesItsLeaderSoonAfterTheTimeout(t *testing.T) {
 	}
 }
 
-// timeToStand sends n heartbeats, and returns how long after the last it stands.
-func timeToStand(t *testing.T, n *Node) time.Duration {
+// timeToStand sends a follower heartbeats, and returns how long after the last it stands.
+func timeToStand(t *testing.T, config *Config) time.Duration {
 	_, leader := hraft.NewInmemTransport("leader")
 	_, follower := hraft.NewInmemTransport("follower")
 	leader.Connect("follower", follower)
 	store := hraft.NewInmemStore()
-	var err error
-	if n.raft, err = hraft.NewRaft(n.raftConfig(hclog.NewNullLogger()), new(machine), store, store, hraft.NewInmemSnapshotStore(), follower); err != nil {
+	raft, err := hraft.NewRaft(raftConfig(config, "follower", hclog.NewNullLogger()), new(machine), store, store, hraft.NewInmemSnapshotStore(), follower)
+	if err != nil {
 		t.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(t.Context())
-	defer func() { stop(); _ = n.raft.Shutdown().Error() }()
+	defer func() { stop(); _ = raft.Shutdown().Error() }()
 	members := hraft.Configuration{Servers: []hraft.Server{{ID: "leader", Address: "leader"}, {ID: "follower", Address: "follower"}}}
-	if err := n.raft.BootstrapCluster(members).Error(); err != nil {
+	if err := raft.BootstrapCluster(members).Error(); err != nil {
 		t.Fatal(err)
 	}
-	go n.detectLeaderTimeout(ctx)
+	go detectLeaderTimeout(ctx, raft, config.ElectionTimeout)
 
 	heartbeat := hraft.AppendEntriesRequest{RPCHeader: hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte("leader"), Addr: []byte("leader")}, Term: 1}
 	for range 30 {
-		time.Sleep(n.config.ElectionTimeout / 5)
+		time.Sleep(config.ElectionTimeout / 5)
 		if err := leader.AppendEntries("follower", "follower", &heartbeat, new(hraft.AppendEntriesResponse)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	silent := time.Now()
-	for n.raft.State() == hraft.Follower {
+	for raft.State() == hraft.Follower {
 		time.Sleep(time.Millisecond)
 	}
 	return time.Since(silent)

@@ -1,28 +1,33 @@
 package raft
 
-import hraft "github.com/hashicorp/raft"
+import (
+	hraft "github.com/hashicorp/raft"
 
-// heartbeatingLogStore answers heartbeats while Raft's main loop waits for the disk.
-// Otherwise one slow sync on a majority would make the leader step down.
+	"github.com/picketlock/picket/raft/internal/peernet"
+)
+
+// heartbeatingLogStore answers heartbeats while Raft's main loop waits for the
+// disk. Otherwise one slow sync on a majority would make the leader step down.
 type heartbeatingLogStore struct {
 	hraft.LogStore
-	node *Node
+	transport *peernet.Transport
+	raft      *consensus
+	storage   *storage
 }
 
-func (a heartbeatingLogStore) StoreLogs(entries []*hraft.Log) error {
-	network := a.node.transport.NetworkTransport
-	network.SetHeartbeatHandler(a.node.answerHeartbeat)
-	defer network.SetHeartbeatHandler(nil)
-	return a.LogStore.StoreLogs(entries)
+func (s heartbeatingLogStore) StoreLogs(entries []*hraft.Log) error {
+	s.transport.DivertHeartbeats(s.answerHeartbeat)
+	defer s.transport.DivertHeartbeats(nil)
+	return s.LogStore.StoreLogs(entries)
 }
 
-// answerHeartbeat changes nothing, unlike Raft's own fast path. No promise
-// rests on the answer: it only tells a leader that this node is alive.
-func (n *Node) answerHeartbeat(rpc hraft.RPC) {
-	<-n.transport.started
-	answer := &hraft.AppendEntriesResponse{Term: n.raft.CurrentTerm()}
-	if n.storage.stalled() {
-		rpc.Respond(answer, errStalled)
+// answerHeartbeat changes no state, unlike Raft's own fast path. Safety does not
+// depend on the answer: it only tells a leader that this node is alive.
+func (s heartbeatingLogStore) answerHeartbeat(rpc hraft.RPC) {
+	<-s.raft.started
+	answer := &hraft.AppendEntriesResponse{Term: s.raft.CurrentTerm()}
+	if s.storage.stalled() {
+		rpc.Respond(answer, peernet.ErrStalled)
 		return
 	}
 	answer.Success = rpc.Command.(*hraft.AppendEntriesRequest).Term == answer.Term

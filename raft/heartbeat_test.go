@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/internal/testing/testcluster"
+	"github.com/picketlock/picket/raft/internal/peernet"
 )
 
 func TestFollowerAnswersDuringASlowWriteButNotAStalledOne(t *testing.T) {
@@ -18,11 +19,11 @@ func TestFollowerAnswersDuringASlowWriteButNotAStalledOne(t *testing.T) {
 	disk.of.Store(follower.Name())
 	commitOne(t, leader)
 	testcluster.Eventually(t, "the follower to answer, and then to own up to its stall", func(context.Context) error {
-		c, since := leader.transport.contact(follower.id), disk.since.Load()
+		c, since := leader.transport.Contact(follower.raft.id), disk.since.Load()
 		switch {
-		case since == nil || !c.answered.After(*since):
+		case since == nil || !c.Answered.After(*since):
 			return errors.New("no heartbeat was answered during the write")
-		case c.failure == nil || c.failure.Error() != errStalled.Error():
+		case c.Failure == nil || c.Failure.Error() != peernet.ErrStalled.Error():
 			return errors.New("it still passes for sound")
 		}
 		return nil

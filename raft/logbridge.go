@@ -50,8 +50,8 @@ func (r *logThrottle) allow(message string) bool {
 // logBridge passes the Raft library's log to slog: its errors as warnings,
 // and the rest for debugging.
 type logBridge struct {
-	log         *slog.Logger
-	logThrottle logThrottle
+	log      *slog.Logger
+	throttle logThrottle
 }
 
 func newLogBridge(log *slog.Logger) hclog.Logger {
@@ -63,7 +63,7 @@ func newLogBridge(log *slog.Logger) hclog.Logger {
 func (b *logBridge) Accept(_ string, from hclog.Level, message string, args ...any) {
 	level := slog.LevelDebug
 	if from >= hclog.Error {
-		if !b.logThrottle.allow(message) {
+		if !b.throttle.allow(message) {
 			return
 		}
 		if !slices.ContainsFunc(routine, func(start string) bool { return strings.HasPrefix(message, start) }) {

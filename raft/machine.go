@@ -11,10 +11,12 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/raft/internal/datadir"
+	"github.com/picketlock/picket/raft/internal/outcome"
 )
 
 const (
@@ -28,11 +30,11 @@ const (
 type machine struct {
 	fail func(error)
 
-	mu       sync.RWMutex
-	state    *fsm.State
-	applied  uint64        // the index of the last entry
-	newEvent chan struct{} // closed and replaced when the history grows
-	broken   bool          // an entry could not be read, so no later one may apply
+	mu        sync.RWMutex
+	state     *fsm.State
+	applied   uint64        // the index of the last entry
+	nextEvent chan struct{} // closed and replaced when the history grows
+	broken    bool          // an entry could not be read, so no later one may apply
 
 	entriesSince, bytesSince atomic.Uint64 // since the last snapshot
 	snapshotSize             atomic.Uint64
@@ -41,6 +43,10 @@ type machine struct {
 var _ hraft.ConfigurationStore = (*machine)(nil)
 
 var errBroken = errors.New("the state machine has stopped")
+
+func newMachine(fail func(error)) *machine {
+	return &machine{fail: fail, state: fsm.New(), nextEvent: make(chan struct{})}
+}
 
 // Apply returns an fsm.Output, or nil once the machine is broken.
 func (m *machine) Apply(log *hraft.Log) any {
@@ -51,6 +57,7 @@ func (m *machine) Apply(log *hraft.Log) any {
 		m.broken = true
 		m.fail(datadir.Damaged(fmt.Errorf("log entry %d: %w", log.Index, err)))
 	}
+	// Invariant: no entry is skipped. A node that went on would grant what the others refuse.
 	if m.broken {
 		return nil
 	}
@@ -65,9 +72,10 @@ func (m *machine) Apply(log *hraft.Log) any {
 	return out
 }
 
+// announce wakes those who wait for the next event.
 func (m *machine) announce() {
-	close(m.newEvent)
-	m.newEvent = make(chan struct{})
+	close(m.nextEvent)
+	m.nextEvent = make(chan struct{})
 }
 
 // StoreConfiguration must exist, or Raft takes no snapshot after a change of
@@ -133,26 +141,23 @@ func (m *machine) appliedIndex() uint64 {
 	return m.applied
 }
 
-// Read calls read with this node's state held still. The state is committed,
-// but is known to be current only after a Request has been done. The channel
-// closes at the next event.
-func (n *Node) Read(read func(*fsm.State)) <-chan struct{} {
-	m := n.machine
+// Read calls read while no entry applies.
+func (m *machine) Read(read func(*fsm.State)) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	read(m.state)
-	return m.newEvent
 }
 
-// takeSnapshots goes by bytes as well as entries, which Raft's own rule does not.
-func (n *Node) takeSnapshots(ctx context.Context) {
-	for m := n.machine; clock.Sleep(ctx, snapshotInterval); {
-		if m.entriesSince.Load() < n.config.SnapshotEntries && m.bytesSince.Load() < max(snapshotBytes, m.snapshotSize.Load()) {
+// takeSnapshots takes a snapshot whenever the log has grown by maxEntries, or by
+// enough bytes. Raft's own rule counts only entries.
+func (m *machine) takeSnapshots(ctx context.Context, raft *hraft.Raft, maxEntries uint64, taken prometheus.Counter) {
+	for clock.Sleep(ctx, snapshotInterval) {
+		if m.entriesSince.Load() < maxEntries && m.bytesSince.Load() < max(snapshotBytes, m.snapshotSize.Load()) {
 			continue
 		}
 		// Raft logs a failure, and the next one due tries again.
-		if await(ctx, n.raft.Snapshot()) == nil {
-			n.metrics.snapshots.Inc()
+		if outcome.Await(ctx, raft.Snapshot()) == nil {
+			taken.Inc()
 		}
 	}
 }

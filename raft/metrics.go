@@ -1,10 +1,13 @@
 package raft
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/fsm"
 )
 
 // metrics about claims are counted by the leader alone, so that a sum over
@@ -46,7 +49,15 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) count(e *api.Event) {
+// Committed counts an entry that this node committed as leader.
+func (m *metrics) Committed(took time.Duration, out *fsm.Output) {
+	m.commits.Inc()
+	m.commit.Observe(took.Seconds())
+	m.sessionsExpired.Add(float64(out.SessionsExpired))
+}
+
+// Event counts an event of such an entry.
+func (m *metrics) Event(e *api.Event) {
 	switch e.Type {
 	case api.EventGranted:
 		m.grants.Inc()
@@ -75,7 +86,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	status, view, queued := c.node.Status(), c.node.View(), 0
 	if view.Local() {
-		queued = view.leaderTerm.queueLength()
+		queued = view.proposer.QueueLength()
 	}
 	gauge("picket_build_info", "Always 1, with the version as a label.", 1, prometheus.Labels{"version": status.Version})
 	gauge("picket_is_leader", "1 if this node leads.", bit(view.Local()), nil)

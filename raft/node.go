@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,36 +12,30 @@ import (
 	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
 
-	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/raft/internal/datadir"
+	"github.com/picketlock/picket/raft/internal/peernet"
+	"github.com/picketlock/picket/raft/internal/proposer"
 )
 
-const (
-	entriesPerRPC   = 16
-	maxTrailingLogs = 1024
-)
+// closeTimeout leaves time for a large snapshot to be finished.
+const closeTimeout = 30 * time.Second
 
 var errClosed = errors.New("the node is closed")
 
 // Node is one member of a cluster, or one on its way to being that.
 type Node struct {
 	config    Config
-	log       *slog.Logger
-	id        hraft.ServerID
+	metrics   *metrics
 	storage   *storage
 	machine   *machine
-	streams   *streams
-	transport *transport
-	raft      *hraft.Raft
-	metrics   *metrics
+	network   *peernet.Network
+	transport *peernet.Transport
+	raft      *consensus
+	leader    *leaderTracker
+	members   *memberManager
+	joiner    *joiner
 
-	view     atomic.Pointer[View]
-	caughtUp atomic.Pointer[View] // the latest view under which this node caught up
-	removed  atomic.Bool          // the leader says that it is no member
-	leaving  atomic.Bool
-	recheck  chan struct{} // wakes belong
-	changing sync.Mutex    // held for a change of members or leader
-
+	leaving atomic.Bool
 	// alive ends, with the cause, when the node fails or has closed.
 	alive   context.Context
 	die     context.CancelCauseFunc
@@ -55,62 +46,77 @@ type Node struct {
 // Open starts a node on its data folder. It goes on to find or form its
 // cluster in the background, once ServePeer can be reached.
 func Open(config Config) (*Node, error) {
-	n := &Node{config: config, log: config.Log, recheck: make(chan struct{}, 1), metrics: newMetrics(config.Metrics)}
+	n := &Node{config: config, metrics: newMetrics(config.Metrics), raft: &consensus{started: make(chan struct{})}}
 	n.alive, n.die = context.WithCancelCause(context.Background())
-	n.machine = &machine{fail: n.failFolder, state: fsm.New(), newEvent: make(chan struct{})}
-	n.streams = newStreams(n)
-	n.publish(&View{})
-	if err := n.startRaft(); err != nil {
-		// Raft hides why a snapshot could not be read.
-		err = cmp.Or(n.Err(), n.folderError(err))
-		if n.transport != nil {
-			n.transport.Close()
-		}
-		if n.storage != nil {
-			n.storage.close()
-		}
+	logger := newLogBridge(config.Log)
+	var err error
+	if n.storage, err = openStorage(&n.config, n.metrics.diskWrite, n.failFolder, n.raft.mayOverlap, logger); err != nil {
+		return nil, cmp.Or(n.Err(), n.folderError(err))
+	}
+	n.raft.id = n.storage.identity().ID
+	n.wire(logger)
+
+	log := heartbeatingLogStore{LogStore: n.storage.log, transport: n.transport, raft: n.raft, storage: n.storage}
+	n.raft.Raft, err = hraft.NewRaft(raftConfig(&config, n.raft.id, logger), n.machine, log, n.storage.stable, n.storage.snapshots, n.transport)
+	if err != nil {
+		// Raft hides why a snapshot could not be read, but the machine has reported it.
+		err = cmp.Or(n.Err(), n.folderError(datadir.Damaged(err)))
+		n.transport.Close()
+		_ = n.storage.close() // err is the cause
 		return nil, err
 	}
+	close(n.raft.started)
 	config.Metrics.MustRegister(stateCollector{n})
-
-	var ctx context.Context
-	ctx, n.stop = context.WithCancel(n.alive)
-	for _, work := range []func(context.Context){n.trackLeader, n.detectLeaderTimeout, n.maintainMembership, n.monitorMembers, n.takeSnapshots, n.storage.watch} {
-		n.workers.Go(func() { work(ctx) })
-	}
+	n.startWorkers()
 	return n, nil
 }
 
-func (n *Node) startRaft() error {
-	logger := newLogBridge(n.log)
-	var err error
-	if n.storage, err = openStorage(&n.config, n.metrics.diskWrite, n.failFolder, n.mayOverlap, logger); err != nil {
-		return err
-	}
-	n.id, n.transport = n.storage.identity().ID, newTransport(n, logger)
-	if n.raft, err = hraft.NewRaft(n.raftConfig(logger), n.machine, heartbeatingLogStore{n.storage.log, n}, n.storage.stable, n.storage.snapshots, n.transport); err != nil {
-		return datadir.Damaged(err)
-	}
-	close(n.transport.started)
-	return nil
+// wire connects the node's parts. None of them runs yet.
+func (n *Node) wire(logger hclog.Logger) {
+	c := &n.config
+	n.machine = newMachine(n.failFolder)
+	n.leader = newLeaderTracker(n.raft, n.storage, n.newProposer, n.metrics.leaderChanges, c.Log)
+	n.joiner = &joiner{config: c, raft: n.raft, storage: n.storage, machine: n.machine, leader: n.leader, fail: n.fail, failFolder: n.failFolder}
+	n.network = peernet.New(n.alive, n.raft.id, peernet.Config{Peers: c.Peers, Dial: c.Dial, Secret: c.Secret, Host: n.joiner})
+	n.transport = peernet.NewTransport(n.network, transportDisk{n.storage}, n.raft, logger)
+	n.members = &memberManager{config: c, raft: n.raft, storage: n.storage, leader: n.leader, peers: n.network, contact: n.transport.Contact}
+	n.joiner.peers, n.joiner.members = n.network, n.members
 }
 
-func (n *Node) raftConfig(logger hclog.Logger) *hraft.Config {
-	c := hraft.DefaultConfig()
-	c.LocalID, c.Logger, c.NoLegacyTelemetry = n.id, logger, true
-	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = n.config.ElectionTimeout, n.config.ElectionTimeout, n.config.ElectionTimeout
-	c.MaxAppendEntries = entriesPerRPC
-	c.SnapshotThreshold = math.MaxUint64 // see takeSnapshots
-	c.TrailingLogs = min(maxTrailingLogs, n.config.SnapshotEntries/4+1)
-	c.ShutdownOnRemove = false
-	return c
+func (n *Node) startWorkers() {
+	var ctx context.Context
+	ctx, n.stop = context.WithCancel(n.alive)
+	n.workers.Go(func() { n.leader.trackLeader(ctx) })
+	n.workers.Go(func() { detectLeaderTimeout(ctx, n.raft.Raft, n.config.ElectionTimeout) })
+	n.workers.Go(func() { n.joiner.maintainMembership(ctx) })
+	n.workers.Go(func() { n.members.monitorMembers(ctx) })
+	n.workers.Go(func() { n.machine.takeSnapshots(ctx, n.raft.Raft, n.config.SnapshotEntries, n.metrics.snapshots) })
+	n.workers.Go(func() { n.storage.watch(ctx) })
 }
 
-// fail stops the node from taking any further part. It is cut off before this
-// returns, so it acknowledges nothing that it could not store.
+func (n *Node) newProposer(term uint64) *proposer.Proposer {
+	id := n.storage.identity()
+	return proposer.New(proposer.Config{
+		Log: n.raft, State: n.machine, Observer: n.metrics, Alive: n.alive, Wall: n.config.Wall,
+		MaxClaims: n.config.MaxClaims, TokenFloor: id.TokenFloor, HoldOff: id.HoldOff,
+	}, term)
+}
+
+// transportDisk is storage as a peernet.Disk.
+type transportDisk struct{ storage *storage }
+
+func (d transportDisk) Stalled() bool               { return d.storage.stalled() }
+func (d transportDisk) SyncedTo(index uint64) error { return d.storage.syncedTo(index) }
+
+// fail stops the node from taking any further part.
+//
+// Invariant: the node is cut off from its peers before this returns, so it
+// acknowledges nothing that it could not store.
 func (n *Node) fail(err error) {
 	n.die(err)
-	n.streams.Close()
+	if n.network != nil { // nil while the folder is being opened
+		n.network.Close()
+	}
 }
 
 func (n *Node) failFolder(err error) { n.fail(n.folderError(err)) }
@@ -118,15 +124,6 @@ func (n *Node) failFolder(err error) { n.fail(n.folderError(err)) }
 // folderError names the flag that leads to a fault in the data folder.
 func (n *Node) folderError(err error) error {
 	return fmt.Errorf("--data-dir %s: %w", n.config.DataDir, err)
-}
-
-// mayOverlap reports whether entries cannot commit without a follower's answer.
-// Only Raft's main loop calls it, so the role and the members hold still.
-func (n *Node) mayOverlap(entries []*hraft.Log) bool {
-	<-n.transport.started
-	return n.raft.State() == hraft.Leader &&
-		!slices.ContainsFunc(entries, func(entry *hraft.Log) bool { return entry.Type != hraft.LogCommand }) &&
-		slices.ContainsFunc(n.members(), func(m hraft.Server) bool { return m.Suffrage == hraft.Voter && m.ID != n.id })
 }
 
 // Done closes when the node has failed, or was closed.
@@ -140,19 +137,13 @@ func (n *Node) Err() error {
 	return nil
 }
 
-// Name returns the node's name.
-func (n *Node) Name() string { return n.config.Name }
-
-// Cluster returns the cluster's id, or "" before the node has one.
-func (n *Node) Cluster() string { return n.storage.identity().Cluster }
-
 // Leave readies the node to stop: it reports itself not ready and, if it
-// leads, hands the lead to a live voter.
+// leads, transfers leadership to a voter that responds.
 func (n *Node) Leave(ctx context.Context) {
 	n.leaving.Store(true)
-	if n.View().Local() && len(n.members()) > 1 {
+	if n.View().Local() && len(n.raft.members()) > 1 {
 		if err := n.MoveLeader(ctx, ""); err != nil {
-			n.log.Warn("stopping without a hand-over", "error", err)
+			n.config.Log.Warn("stopping without a hand-over", "error", err)
 		}
 	}
 }
@@ -176,6 +167,3 @@ func (n *Node) Close() error {
 		return n.folderError(fmt.Errorf("cannot close it while a write hangs: %w", ctx.Err()))
 	}
 }
-
-// closeTimeout leaves time for a large snapshot to be finished.
-const closeTimeout = 30 * time.Second

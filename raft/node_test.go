@@ -2,7 +2,6 @@ package raft
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,14 +18,15 @@ import (
 
 	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
+	"github.com/picketlock/picket/raft/internal/peernet"
 )
 
 // testConfig describes a node named n1. With more peers than itself, which
 // never answer, it stays empty.
 func testConfig(dir string, absent ...string) Config {
-	peers := []Peer{{"n1", "127.0.0.1:1"}}
+	peers := []Peer{{Name: "n1", Address: "127.0.0.1:1"}}
 	for _, name := range absent {
-		peers = append(peers, Peer{name, ""})
+		peers = append(peers, Peer{Name: name, Address: ""})
 	}
 	return Config{
 		Name: "n1", DataDir: dir, Peers: peers,
@@ -67,7 +67,7 @@ func listen(t *testing.T, n *Node) Peer {
 		}
 	}))
 	t.Cleanup(server.Close)
-	return Peer{n.Name(), server.Listener.Addr().String()}
+	return Peer{Name: n.Name(), Address: server.Listener.Addr().String()}
 }
 
 func TestFounderThatStoppedHalfwayStartsAfresh(t *testing.T) {
@@ -77,10 +77,10 @@ func TestFounderThatStoppedHalfwayStartsAfresh(t *testing.T) {
 	n.workers.Wait()
 	identityFile := filepath.Join(dir, "node.json")
 	before := must.Get(os.ReadFile(identityFile))
-	if err := errors.Join(n.bootstrap(t.Context(), []*reply{n.describe(), {ID: "n2/gone"}}), n.Close(), os.WriteFile(identityFile, before, 0o600)); err != nil {
+	if err := errors.Join(n.joiner.bootstrap(t.Context(), []*peernet.Reply{n.joiner.describe(), {ID: "n2/gone"}}), n.Close(), os.WriteFile(identityFile, before, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	if members := awaitReady(t, open(t, testConfig(dir))).members(); len(members) != 1 {
+	if members := awaitReady(t, open(t, testConfig(dir))).raft.members(); len(members) != 1 {
 		t.Fatalf("the members are %v", members)
 	}
 }
@@ -97,40 +97,24 @@ func TestHandshake(t *testing.T) {
 		name   string
 		caller *Node
 		to     Peer
-		g      greeting
+		g      peernet.Greeting
 		want   string
 	}{
-		{"the same secret", withSecret("the secret", "n2"), at, greeting{Purpose: purposeHello}, ""},
-		{"another secret", withSecret("another", "n2"), at, greeting{Purpose: purposeHello}, "--cluster-secret-file"},
-		{"no secret", withSecret("", "n2"), at, greeting{Purpose: purposeHello}, "--cluster-secret-file"},
-		{"another name", callee, Peer{"n2", at.Address}, greeting{Purpose: purposeHello}, "is n1"},
-		{"another cluster", awaitReady(t, withSecret("the secret")), at, greeting{Purpose: purposeRaft, To: callee.id}, "another cluster"},
-		{"a replaced disk", callee, at, greeting{Purpose: purposeRaft, To: "n1/old"}, "replaced"},
-		{"the member", callee, at, greeting{Purpose: purposeRaft, To: callee.id}, ""},
+		{"the same secret", withSecret("the secret", "n2"), at, peernet.Greeting{Purpose: peernet.PurposeHello}, ""},
+		{"another secret", withSecret("another", "n2"), at, peernet.Greeting{Purpose: peernet.PurposeHello}, "--cluster-secret-file"},
+		{"no secret", withSecret("", "n2"), at, peernet.Greeting{Purpose: peernet.PurposeHello}, "--cluster-secret-file"},
+		{"another name", callee, Peer{Name: "n2", Address: at.Address}, peernet.Greeting{Purpose: peernet.PurposeHello}, "is n1"},
+		{"another cluster", awaitReady(t, withSecret("the secret")), at, peernet.Greeting{Purpose: peernet.PurposeRaft, To: callee.raft.id}, "another cluster"},
+		{"a replaced disk", callee, at, peernet.Greeting{Purpose: peernet.PurposeRaft, To: "n1/old"}, "replaced"},
+		{"the member", callee, at, peernet.Greeting{Purpose: peernet.PurposeRaft, To: callee.raft.id}, ""},
 	} {
-		conn, _, err := c.caller.dialPeer(t.Context(), c.to, c.g)
+		conn, _, err := c.caller.network.DialPeer(t.Context(), c.to, c.g)
 		if err == nil {
 			conn.Close()
 		}
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.name, err, c.want)
 		}
-	}
-}
-
-func TestRecordedGreetingOpensNothing(t *testing.T) {
-	config := testConfig(t.TempDir())
-	config.Secret = []byte("the secret")
-	n := awaitReady(t, open(t, config))
-	caller, callee := net.Pipe()
-	defer caller.Close()
-	go func() {
-		_, _ = caller.Read(make([]byte, maxHandshake)) // the 101, with a new nonce
-		_ = json.NewEncoder(caller).Encode(greeting{Proof: n.proof("greeting", "ours", "an old nonce"), Purpose: purposeRaft, Cluster: n.Cluster(), To: n.id})
-		_, _ = caller.Read(make([]byte, maxHandshake))
-	}()
-	if n.serverHandshake(callee, "ours") {
-		t.Fatal("Raft took the connection")
 	}
 }
 
@@ -148,7 +132,7 @@ func TestParsePeers(t *testing.T) {
 		"n1=a:1,n2=a:1":                 "of its own",
 	} {
 		peers, err := ParsePeers(text)
-		if want == "" && (err != nil || len(peers) != 2 || peers[0] != Peer{"n1", "a:1"} || peers[1] != Peer{"n2", "[::1]:2"}) {
+		if want == "" && (err != nil || len(peers) != 2 || peers[0] != Peer{Name: "n1", Address: "a:1"} || peers[1] != Peer{Name: "n2", Address: "[::1]:2"}) {
 			t.Errorf("%q: got %v, %v", text, peers, err)
 		}
 		if want != "" && (err == nil || !strings.Contains(err.Error(), want)) {

@@ -41,7 +41,7 @@ func TestNothingCommitsBeforeTheLeadersOwnWrite(t *testing.T) {
 			case <-time.After(200 * time.Millisecond):
 			}
 			for _, n := range nodes {
-				if leader.transport.contact(n.id).match >= next {
+				if leader.transport.Contact(n.raft.id).Match >= next {
 					t.Errorf("%s counts as ready to take the lead, though Raft has not had its answer", n.Name())
 				}
 			}

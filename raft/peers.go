@@ -9,17 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-
-	hraft "github.com/hashicorp/raft"
-
-	"github.com/picketlock/picket/raft/internal/nodeid"
 )
-
-// Peer is a node's name, and the HOST:PORT at which the others reach it.
-type Peer struct {
-	Name    string `json:"name"`
-	Address string `json:"address"`
-}
 
 var (
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
@@ -68,15 +58,10 @@ func ParsePeers(text string) ([]Peer, error) {
 				return nil, fmt.Errorf("%s=%s and %s=%s: each node needs a name and an address of its own", p.Name, p.Address, name, address)
 			}
 		}
-		peers = append(peers, Peer{name, address})
+		peers = append(peers, Peer{Name: name, Address: address})
 	}
 	if len(peers) > maxMembers {
 		return nil, errors.New("a cluster has at most " + strconv.Itoa(maxMembers) + " members")
 	}
 	return peers, nil
-}
-
-func splitAddress(address hraft.ServerAddress) (hraft.ServerID, Peer) {
-	id, hostPort := nodeid.Split(address)
-	return id, Peer{Name: nodeid.Name(id), Address: hostPort}
 }

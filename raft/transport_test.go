@@ -20,30 +20,37 @@ import (
 
 // openOwnPeer returns a node, and the address at which its own transport
 // reaches it as it would a peer.
-func openOwnPeer(t *testing.T) (*Node, hraft.ServerAddress) {
-	n := awaitReady(t, open(t, testConfig(t.TempDir())))
-	return n, nodeid.Address(n.id, listen(t, n).Address)
+func openOwnPeer(t *testing.T, config Config) (*Node, hraft.ServerAddress) {
+	n := awaitReady(t, open(t, config))
+	return n, nodeid.Address(n.raft.id, listen(t, n).Address)
 }
 
 func TestVotesReachAPeerThatRestarted(t *testing.T) {
-	n, at := openOwnPeer(t)
+	config, dialed := testConfig(t.TempDir()), make(chan net.Conn, 100)
+	dial := config.Dial
+	config.Dial = func(ctx context.Context, to Peer) (net.Conn, error) {
+		conn, err := dial(ctx, to)
+		if err == nil {
+			dialed <- conn
+		}
+		return conn, err
+	}
+	n, at := openOwnPeer(t, config)
 	header := hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax}
 	for name, call := range map[string]func() error{
 		"pre-vote": func() error {
-			return n.transport.RequestPreVote(n.id, at, &hraft.RequestPreVoteRequest{RPCHeader: header}, new(hraft.RequestPreVoteResponse))
+			return n.transport.RequestPreVote(n.raft.id, at, &hraft.RequestPreVoteRequest{RPCHeader: header}, new(hraft.RequestPreVoteResponse))
 		},
 		"vote": func() error {
-			return n.transport.RequestVote(n.id, at, &hraft.RequestVoteRequest{RPCHeader: header}, new(hraft.RequestVoteResponse))
+			return n.transport.RequestVote(n.raft.id, at, &hraft.RequestVoteRequest{RPCHeader: header}, new(hraft.RequestVoteResponse))
 		},
 	} {
 		if err := call(); err != nil {
 			t.Fatal(err)
 		}
-		n.streams.mu.Lock()
-		for c := range n.streams.open {
-			c.Conn.Close() // the pool does not hear of it
+		for len(dialed) > 0 {
+			(<-dialed).Close() // the pool does not hear of it
 		}
-		n.streams.mu.Unlock()
 		if err := call(); err != nil {
 			t.Errorf("the %s was lost on a dead connection: %v", name, err)
 		}
@@ -51,13 +58,13 @@ func TestVotesReachAPeerThatRestarted(t *testing.T) {
 }
 
 func TestFirstEntriesAfterASnapshotCanBeSentAgain(t *testing.T) {
-	n, at := openOwnPeer(t)
+	n, at := openOwnPeer(t, testConfig(t.TempDir()))
 	const term, index = 100, 50
 	header := hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax}
 	data := bytes.NewBuffer(make([]byte, 8))
 	_, err := fsm.New().Snapshot().WriteTo(data)
 	if err == nil {
-		err = n.transport.InstallSnapshot(n.id, at, &hraft.InstallSnapshotRequest{
+		err = n.transport.InstallSnapshot(n.raft.id, at, &hraft.InstallSnapshotRequest{
 			RPCHeader: header, SnapshotVersion: hraft.SnapshotVersionMax, Term: term, LastLogIndex: index, LastLogTerm: term,
 			Size: int64(data.Len()), Configuration: hraft.EncodeConfiguration(hraft.Configuration{}),
 		}, new(hraft.InstallSnapshotResponse), data)
@@ -80,7 +87,7 @@ func TestFirstEntriesAfterASnapshotCanBeSentAgain(t *testing.T) {
 			req.Entries = append(req.Entries, &hraft.Log{Index: index + 1 + i, Term: c.term, Type: hraft.LogNoop})
 		}
 		var resp hraft.AppendEntriesResponse
-		if err := n.transport.AppendEntries(n.id, at, req, &resp); err != nil || resp.Success != c.taken {
+		if err := n.transport.AppendEntries(n.raft.id, at, req, &resp); err != nil || resp.Success != c.taken {
 			t.Fatalf("%s: taken is %t (error %v)", c.name, resp.Success, err)
 		}
 	}
@@ -91,7 +98,7 @@ func TestFirstEntriesAfterASnapshotCanBeSentAgain(t *testing.T) {
 
 func TestNodeOutlivesALeaderThatStopsInMidSnapshot(t *testing.T) {
 	t.Parallel()
-	n, at := openOwnPeer(t)
+	n, at := openOwnPeer(t, testConfig(t.TempDir()))
 	stall, silent := io.Pipe()
 	defer silent.Close()
 	req := &hraft.InstallSnapshotRequest{
@@ -100,7 +107,7 @@ func TestNodeOutlivesALeaderThatStopsInMidSnapshot(t *testing.T) {
 	}
 	go func() {
 		data := io.MultiReader(bytes.NewReader(make([]byte, 1<<20)), stall)
-		_ = n.transport.InstallSnapshot(n.id, at, req, new(hraft.InstallSnapshotResponse), data)
+		_ = n.transport.InstallSnapshot(n.raft.id, at, req, new(hraft.InstallSnapshotResponse), data)
 	}()
 	testcluster.Eventually(t, "an election after the snapshot's term", func(context.Context) error {
 		if term := n.raft.CurrentTerm(); term <= req.Term {

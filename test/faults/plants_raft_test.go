@@ -3,15 +3,15 @@ package faults
 func raftPlants() []plant {
 	return []plant{
 		{
-			name: "reads served without a commit", file: "raft/reign.go",
-			old:      "} else if !r.queue.add(req) {",
-			new:      "} else if req.Command.Op == 0 { req.finish(fsm.Result{}) } else if !r.queue.add(req) {",
+			name: "reads served without a commit", file: "raft/internal/proposer/requests.go",
+			old:      "} else if !p.queue.add(req) {",
+			new:      "} else if req.Command.Op == 0 { req.finish(fsm.Result{}) } else if !p.queue.add(req) {",
 			caughtBy: []string{"linearizable"},
 		},
 		{
-			name: "a fast cluster clock", file: "raft/proposer.go",
-			old:      "return r.base + time.Since(r.began)",
-			new:      "return r.base + time.Since(r.began)*11/10",
+			name: "a fast cluster clock", file: "raft/internal/proposer/proposer.go",
+			old:      "return p.base + time.Since(p.began)",
+			new:      "return p.base + time.Since(p.began)*11/10",
 			caughtBy: []string{"overlap", "sessions", "model", "linearizable"},
 		},
 	}

@@ -1,4 +1,4 @@
-package raft
+package proposer
 
 import (
 	"errors"
@@ -7,17 +7,18 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/raft/internal/outcome"
 )
 
 // bench is a reign with no Raft: the test says when each entry applies.
 type bench struct {
-	*leaderTerm
+	*Proposer
 	state *fsm.State
 	now   time.Duration
 }
 
 func newBench() *bench {
-	b := &bench{leaderTerm: newLeaderTerm(nil, 1), state: fsm.New()}
+	b := &bench{Proposer: New(Config{}, 1), state: fsm.New()}
 	b.state.Apply(1, &fsm.Entry{Term: 1, Open: true, Budget: 1})
 	return b
 }
@@ -25,7 +26,7 @@ func newBench() *bench {
 func (b *bench) send(cmd fsm.Command) (*Request, chan *Request) {
 	done := make(chan *Request, 1)
 	req := &Request{Command: cmd, Done: done}
-	b.submit([]*Request{req})
+	b.Submit([]*Request{req})
 	return req, done
 }
 
@@ -110,7 +111,7 @@ func TestEndOfATermKeepsUnknownApartFromNotApplied(t *testing.T) {
 	_, queued := b.send(acquire("other", "b"))
 	b.end(p)
 	_, late := b.send(acquire("late", "c"))
-	for done, want := range map[chan *Request]error{parked: ErrUnknown, inFlight: ErrUnknown, queued: ErrNotApplied, late: ErrNotApplied} {
+	for done, want := range map[chan *Request]error{parked: outcome.ErrUnknown, inFlight: outcome.ErrUnknown, queued: outcome.ErrNotApplied, late: outcome.ErrNotApplied} {
 		if req := <-done; !errors.Is(req.Err, want) {
 			t.Errorf("%s: got %v, want %v", req.Command.ID, req.Err, want)
 		}
@@ -127,8 +128,8 @@ func TestDeferredCommandsKeepTheirOrder(t *testing.T) {
 			b.apply(b.take(), 1)
 		}
 	}
-	if b.queueLength() != 3 {
-		t.Fatalf("%d are queued, want two deferred and one new", b.queueLength())
+	if b.QueueLength() != 3 {
+		t.Fatalf("%d are queued, want two deferred and one new", b.QueueLength())
 	}
 	b.step()
 	var tokens []uint64
@@ -144,8 +145,8 @@ func TestRenewalsPassAFullQueue(t *testing.T) {
 	b := newBench()
 	for shed := false; !shed; {
 		_, done := b.send(acquire("flood", "a"))
-		if shed = len(done) > 0; shed && !errors.Is((<-done).Err, ErrOverloaded) || b.queueLength() > maxWork {
-			t.Fatalf("with %d queued, the flood is not shed", b.queueLength())
+		if shed = len(done) > 0; shed && !errors.Is((<-done).Err, ErrOverloaded) || b.QueueLength() > maxWork {
+			t.Fatalf("with %d queued, the flood is not shed", b.QueueLength())
 		}
 	}
 	renewal, _ := b.send(fsm.Command{Op: fsm.OpRenew, ID: "holder"})

@@ -1,4 +1,4 @@
-package raft
+package proposer
 
 import (
 	"slices"
@@ -19,8 +19,9 @@ const (
 	minShedLength = 1000
 )
 
-// queue holds the requests for the coming entries. What keeps or frees a lock
-// has a lane of its own, so no flood of acquires can delay or shed it.
+// queue holds the requests for the coming entries. Commands that keep or free a
+// lock have the priority lane, so a flood of acquires neither delays them nor
+// gets them refused.
 type queue struct {
 	priorityLane, work lane
 	reads              []*Request

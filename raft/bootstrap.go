@@ -1,0 +1,82 @@
+package raft
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/raft/internal/datadir"
+	"github.com/picketlock/picket/raft/internal/nodeid"
+	"github.com/picketlock/picket/raft/internal/outcome"
+	"github.com/picketlock/picket/raft/internal/peernet"
+)
+
+// chooseCluster gives an empty node the cluster that its peers know, or
+// bootstraps one.
+//
+// Invariant: a cluster is bootstrapped only if every peer has answered that it is
+// empty. A peer that does not answer may be all that is left of a cluster, and a
+// second cluster would grant the same locks.
+func (j *joiner) chooseCluster(ctx context.Context, replies []*peernet.Reply, unreachable error) error {
+	if known := slices.DeleteFunc(slices.Clone(replies), func(r *peernet.Reply) bool { return r.Cluster == "" }); len(known) > 0 {
+		if slices.ContainsFunc(known, func(r *peernet.Reply) bool { return r.Cluster != known[0].Cluster }) {
+			return errors.New("the nodes in --peers belong to different clusters")
+		}
+		return j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = foundingIn(known[0]) })
+	}
+	if unreachable != nil {
+		return fmt.Errorf("a new cluster is formed once every node in --peers answers: %w", unreachable)
+	}
+	ours := sortedPeers(j.config.Peers)
+	for _, r := range replies {
+		if !r.Empty {
+			return fmt.Errorf("%s is forming the cluster", nodeid.Name(r.ID))
+		}
+		if !slices.Equal(sortedPeers(r.Peers), ours) {
+			return fmt.Errorf("%s has other --peers: a new cluster needs the same list on every node", nodeid.Name(r.ID))
+		}
+	}
+	if count := len(ours); count != 1 && count != 3 && count != 5 {
+		err := fmt.Errorf("--peers lists %d nodes, and none knows a cluster: a new cluster has 1, 3 or 5", count)
+		j.fail(err)
+		return err
+	}
+	if ours[0].Name != j.config.Name {
+		return fmt.Errorf("waiting for %s to form the cluster", ours[0].Name)
+	}
+	return j.bootstrap(ctx, append(replies, j.describe()))
+}
+
+func foundingIn(r *peernet.Reply) datadir.Founding {
+	return datadir.Founding{Cluster: r.Cluster, TokenFloor: r.TokenFloor, HoldOff: r.HoldOff}
+}
+
+func sortedPeers(peers []Peer) []Peer {
+	return slices.SortedFunc(slices.Values(peers), func(a, b Peer) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// bootstrap forms a cluster of the founders, with the highest of their
+// --token-floor and --hold-off values. It stores the cluster's id last, so that
+// package datadir can undo a bootstrap that a crash cut short.
+func (j *joiner) bootstrap(ctx context.Context, founders []*peernet.Reply) error {
+	settled := datadir.Founding{Cluster: rand.Text()}
+	var members hraft.Configuration
+	for _, r := range founders {
+		settled.TokenFloor, settled.HoldOff = max(settled.TokenFloor, r.TokenFloor), max(settled.HoldOff, r.HoldOff)
+		members.Servers = append(members.Servers, hraft.Server{ID: r.ID, Address: nodeid.Address(r.ID, peernet.AddressOf(j.config.Peers, nodeid.Name(r.ID)))})
+	}
+	if err := j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = datadir.Founding{} }); err != nil {
+		return err
+	}
+	if err := outcome.Await(context.WithoutCancel(ctx), j.raft.BootstrapCluster(members)); err != nil {
+		j.failFolder(fmt.Errorf("cannot form the cluster: %w", err))
+		return err
+	}
+	j.config.Log.Info("formed a new cluster", "nodes", len(founders))
+	return j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = settled })
+}

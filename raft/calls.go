@@ -1,0 +1,70 @@
+package raft
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/fsm"
+)
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.config.Name }
+
+// Cluster returns the cluster's id, or "" before the node has one.
+func (n *Node) Cluster() string { return n.storage.identity().Cluster }
+
+// View returns the latest view of who leads.
+func (n *Node) View() *View { return n.leader.view() }
+
+// Submit hands requests to the leader's next entry. It does not block.
+func (n *Node) Submit(requests []*Request) {
+	if view := n.View(); view.Local() {
+		view.proposer.Submit(requests)
+		return
+	}
+	for _, req := range requests {
+		req.Err = ErrNotApplied
+		req.Done <- req
+	}
+}
+
+// Read calls read with this node's state, while no entry applies. The state is
+// committed, but is known to be current only after a Request has been done. The
+// channel closes at the next event.
+func (n *Node) Read(read func(*fsm.State)) <-chan struct{} {
+	var nextEvent <-chan struct{}
+	n.machine.Read(func(s *fsm.State) {
+		read(s)
+		nextEvent = n.machine.nextEvent
+	})
+	return nextEvent
+}
+
+// ServePeer takes over a peer's request for StreamPath. If it returns
+// ErrNotPeer it has written nothing.
+func (n *Node) ServePeer(w http.ResponseWriter, req *http.Request) error {
+	return n.network.ServePeer(w, req)
+}
+
+// The methods that change members or the leader work on the leader alone. They
+// return ErrNotApplied elsewhere, ErrUnknown, or a refusal as an *api.Error.
+
+// AddMember adds a running node. It votes once it has caught up.
+func (n *Node) AddMember(ctx context.Context, node Peer) error {
+	return n.members.change(ctx, func(ctx context.Context) error { return n.members.add(ctx, node, "") })
+}
+
+// RemoveMember refuses unless a majority of the remaining voters answers now.
+// Asked to remove itself, the leader transfers leadership and returns ErrNotApplied.
+func (n *Node) RemoveMember(ctx context.Context, name string) error {
+	return n.members.change(ctx, func(ctx context.Context) error { return n.members.remove(ctx, name) })
+}
+
+// MoveLeader transfers leadership to the named voter or, given "", to any that answers.
+func (n *Node) MoveLeader(ctx context.Context, name string) error {
+	return n.members.change(ctx, func(ctx context.Context) error { return n.members.moveLeader(ctx, name) })
+}
+
+// Health returns the leader's view of the members, or ErrNotApplied elsewhere.
+func (n *Node) Health() (*api.Cluster, error) { return n.members.health() }

@@ -1,0 +1,179 @@
+package peernet
+
+import (
+	"bufio"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/picketlock/picket/raft/internal/nodeid"
+)
+
+const (
+	// StreamPath is where ServePeer must be reachable.
+	StreamPath = "/raft/stream"
+	// FromHeader names the node that sent a request.
+	FromHeader = "Picket-From"
+
+	protocol         = "picket-raft/1"
+	nonceHeader      = "Picket-Nonce"
+	proofHeader      = "Picket-Proof"
+	maxHandshake     = 64 << 10
+	handshakeTimeout = 2 * time.Second
+	joinTimeout      = 10 * time.Second // a join takes a few commits
+)
+
+// refusal is an answer from a peer that an operator should hear of.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+const errSecret = refusal("the two nodes do not have the same --cluster-secret-file")
+
+func (n *Network) proof(step string, nonces ...string) string {
+	mac := hmac.New(sha256.New, n.config.Secret)
+	fmt.Fprintf(mac, "%s %s %q", protocol, step, nonces)
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+func (n *Network) proves(proof, step string, nonces ...string) bool {
+	return hmac.Equal([]byte(proof), []byte(n.proof(step, nonces...)))
+}
+
+// Call does a handshake with a peer, and hangs up.
+func (n *Network) Call(ctx context.Context, to Peer, why Purpose) (*Reply, error) {
+	conn, r, err := n.DialPeer(ctx, to, Greeting{Purpose: why})
+	if err == nil {
+		conn.Close()
+	}
+	return r, err
+}
+
+// DialPeer connects to a peer and does the handshake. A peer that refuses gives
+// both a reply and an error.
+func (n *Network) DialPeer(ctx context.Context, to Peer, g Greeting) (net.Conn, *Reply, error) {
+	timeout := handshakeTimeout
+	if g.Purpose == PurposeJoin {
+		timeout = joinTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := n.config.Dial(ctx, to)
+	if err != nil {
+		return nil, nil, err
+	}
+	n.config.Host.Introduce(&g)
+	stopTimeout := context.AfterFunc(ctx, func() { conn.Close() })
+	r, err := n.clientHandshake(conn, to, &g)
+	if !stopTimeout() {
+		return nil, nil, ctx.Err()
+	}
+	if err == nil && r.Refusal != "" {
+		err = refusal(r.Refusal)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, r, err
+	}
+	return conn, r, nil
+}
+
+func (n *Network) clientHandshake(conn net.Conn, to Peer, g *Greeting) (*Reply, error) {
+	req, err := http.NewRequest(http.MethodGet, "http://"+to.Address+StreamPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	ours := rand.Text()
+	req.Header = http.Header{
+		"Connection": {"Upgrade"}, "Upgrade": {protocol},
+		FromHeader: {nodeid.Name(n.id)}, nonceHeader: {ours}, proofHeader: {n.proof("upgrade", ours)},
+	}
+	if err := req.Write(conn); err != nil {
+		return nil, err
+	}
+	// The two sides take turns, so the buffer never reads ahead into Raft's bytes.
+	in := bufio.NewReader(io.LimitReader(conn, maxHandshake))
+	resp, err := http.ReadResponse(in, req)
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.StatusCode == http.StatusForbidden:
+		return nil, errSecret
+	case resp.StatusCode != http.StatusSwitchingProtocols:
+		return nil, refusal(fmt.Sprintf("it answered %q: check --peers, and that all nodes or none have --tls-cert", resp.Status))
+	}
+	theirs := resp.Header.Get(nonceHeader)
+	g.Proof = n.proof("greeting", ours, theirs)
+	if err := json.NewEncoder(conn).Encode(g); err != nil {
+		return nil, err
+	}
+	var r Reply
+	if err := readLine(in, &r); err != nil {
+		return nil, err
+	}
+	if !n.proves(r.Proof, "reply", ours, theirs) {
+		return nil, errSecret
+	}
+	if nodeid.Name(r.ID) != to.Name {
+		return nil, refusal(fmt.Sprintf("the node at that address is %s: check --peers", nodeid.Name(r.ID)))
+	}
+	return &r, nil
+}
+
+func readLine[T Greeting | Reply](in *bufio.Reader, into *T) error {
+	line, err := in.ReadBytes('\n')
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(line, into)
+}
+
+// ErrNotPeer refuses a caller of the Raft endpoint.
+var ErrNotPeer = errors.New("this route is for the cluster's own nodes, which prove --cluster-secret-file; no API key opens it")
+
+// ServePeer takes over a peer's request for StreamPath. If it returns
+// ErrNotPeer it has written nothing.
+func (n *Network) ServePeer(w http.ResponseWriter, req *http.Request) error {
+	theirs := req.Header.Get(nonceHeader)
+	if req.Header.Get("Upgrade") != protocol || req.Header.Get("Authorization") != "" || !n.proves(req.Header.Get(proofHeader), "upgrade", theirs) {
+		return ErrNotPeer
+	}
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return ErrNotPeer
+	}
+	if !n.serverHandshake(conn, theirs) {
+		conn.Close()
+	}
+	return nil
+}
+
+// serverHandshake reports whether Raft has taken the connection.
+func (n *Network) serverHandshake(conn net.Conn, theirs string) bool {
+	ctx, cancel := context.WithTimeout(n.ctx, joinTimeout)
+	defer cancel()
+	stopTimeout := context.AfterFunc(ctx, func() { conn.Close() })
+	ours := rand.Text()
+	fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n\r\n", protocol, nonceHeader, ours)
+	var g Greeting
+	err := readLine(bufio.NewReader(io.LimitReader(conn, maxHandshake)), &g)
+	// Invariant: the proof covers our new nonce, so a recorded greeting fails.
+	if err != nil || !n.proves(g.Proof, "greeting", theirs, ours) {
+		return false
+	}
+	r := n.config.Host.Respond(ctx, &g)
+	r.Proof = n.proof("reply", theirs, ours)
+	if err := json.NewEncoder(conn).Encode(r); err != nil || g.Purpose != PurposeRaft || r.Refusal != "" {
+		return false
+	}
+	return stopTimeout() && n.enqueue(conn)
+}

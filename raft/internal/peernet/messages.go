@@ -1,0 +1,52 @@
+package peernet
+
+import (
+	"time"
+
+	hraft "github.com/hashicorp/raft"
+)
+
+// Purpose says why a node has connected.
+type Purpose string
+
+// The purposes. Only a connection for PurposeRaft outlasts the handshake.
+const (
+	PurposeHello Purpose = "hello"
+	PurposeJoin  Purpose = "join"
+	PurposeRaft  Purpose = "raft"
+)
+
+// Greeting is what the node that dialed says.
+type Greeting struct {
+	Proof   string  `json:"proof"`
+	Purpose Purpose `json:"purpose"`
+	Cluster string  `json:"cluster"`
+	// To is the node that a Raft connection is meant for.
+	To hraft.ServerID `json:"to,omitempty"`
+	// From, Address and Joined describe a node that asks to join.
+	From    hraft.ServerID `json:"from"`
+	Address string         `json:"address"`
+	Joined  bool           `json:"joined"`
+}
+
+// Reply is what the node that was dialed says.
+type Reply struct {
+	Proof   string         `json:"proof"`
+	ID      hraft.ServerID `json:"id"`
+	Version string         `json:"version"`
+	// Empty says that the node has no part in any cluster yet.
+	Empty bool `json:"empty"`
+	// Cluster, TokenFloor and HoldOff were fixed when the node's cluster was
+	// bootstrapped. An empty node gives no Cluster, and the values of its flags.
+	Cluster    string        `json:"cluster"`
+	TokenFloor uint64        `json:"token_floor"`
+	HoldOff    time.Duration `json:"hold_off_ns"`
+	Peers      []Peer        `json:"peers"`
+	Leader     Peer          `json:"leader"`
+	// Applied is the node's applied index if it leads an open term, or else zero.
+	Applied uint64 `json:"applied"`
+	// Refusal says, for an operator, why the node turns the greeting down.
+	Refusal string `json:"refusal,omitempty"`
+	// Removed tells a node that asks to join that it was removed.
+	Removed bool `json:"removed,omitempty"`
+}

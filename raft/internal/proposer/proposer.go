@@ -1,0 +1,176 @@
+package proposer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/raft/internal/outcome"
+)
+
+const (
+	// entryBudget keeps one Apply to some tens of milliseconds.
+	entryBudget = 10_000
+	// CommitTimeout is how long the leader waits for an entry to commit or fail.
+	CommitTimeout = 5 * time.Second
+	// transferPause is the time between tries during a leadership transfer.
+	transferPause = 5 * time.Millisecond
+)
+
+// Log is the replicated log. A future's response is an fsm.Output.
+type Log interface {
+	Apply(entry []byte, timeout time.Duration) hraft.ApplyFuture
+}
+
+// State is the state machine that the Log drives.
+type State interface {
+	// Read calls read while no entry applies.
+	Read(read func(*fsm.State))
+}
+
+// Observer is told what a Proposer commits, for the metrics.
+type Observer interface {
+	Committed(took time.Duration, out *fsm.Output)
+	Event(*api.Event)
+}
+
+// Config is what every Proposer of one node shares.
+type Config struct {
+	Log      Log
+	State    State
+	Observer Observer
+	// Alive ends when the node has failed or closed.
+	Alive context.Context
+	// Wall is the clock that people are shown.
+	Wall      func() time.Time
+	MaxClaims int
+	// TokenFloor and HoldOff go in the entry that opens the term.
+	TokenFloor uint64
+	HoldOff    time.Duration
+}
+
+// Proposer commits requests for one spell of leadership, on one cluster clock.
+type Proposer struct {
+	config Config
+	term   uint64
+	wake   chan struct{}
+	open   atomic.Bool // the term's first entry has applied
+
+	// Only Run writes these, and it writes base and began only before open is set.
+	base     time.Duration // the cluster time at began
+	began    time.Time
+	revision uint64 // of the last event published
+
+	mu      sync.Mutex
+	ended   bool
+	queue   queue
+	parked  map[string][]*Request // by the id of a queued claim
+	left    []string              // ids of claims that have lost a parked request
+	watches map[string]map[*Request]struct{}
+}
+
+// New returns a Proposer for a Raft term. It queues requests until Run starts.
+func New(config Config, term uint64) *Proposer {
+	return &Proposer{
+		config: config, term: term, wake: make(chan struct{}, 1),
+		parked: map[string][]*Request{}, watches: map[string]map[*Request]struct{}{},
+	}
+}
+
+// IsOpen reports whether the term's first entry has applied. From then on, this
+// node's state includes every entry that earlier leaders committed.
+func (p *Proposer) IsOpen() bool { return p.open.Load() }
+
+// Age returns the time since the term opened. Call it only if IsOpen.
+func (p *Proposer) Age() time.Duration { return time.Since(p.began) }
+
+// Run commits entries until ctx ends or an entry fails. It then fails every
+// request that it holds, and all later ones.
+func (p *Proposer) Run(ctx context.Context) {
+	if err := p.openTerm(); err != nil {
+		p.end(nil)
+		return
+	}
+	for p.awaitWork(ctx) {
+		next := p.take()
+		// Invariant: the clock is read after the last command was taken, so a
+		// lease never starts before its caller sent the request.
+		next.entry.Time = p.now()
+		out, err := p.commit(&next.entry)
+		switch {
+		case err == nil:
+			p.deliver(next, &out)
+			p.publishEvents()
+		case errors.Is(err, errTransferring):
+			p.putBack(next)
+			clock.Sleep(ctx, transferPause)
+		case errors.Is(err, outcome.ErrNotApplied):
+			p.putBack(next)
+			p.end(nil)
+			return
+		default:
+			p.end(next)
+			return
+		}
+	}
+	p.end(nil)
+}
+
+// openTerm commits the term's first entry, and starts the clock.
+//
+// Invariant: the clock starts at the last entry's time, and only after the
+// opening entry has applied. Cluster time therefore stands still between
+// leaders, never runs ahead of real time, and expires no lease early.
+func (p *Proposer) openTerm() error {
+	if _, err := p.commit(&fsm.Entry{Open: true, TokenFloor: p.config.TokenFloor, HoldOff: p.config.HoldOff}); err != nil {
+		return err
+	}
+	p.config.State.Read(func(s *fsm.State) { p.base, p.revision = s.Now(), s.Revision() })
+	p.began = time.Now()
+	p.open.Store(true)
+	return nil
+}
+
+// now returns the cluster time.
+func (p *Proposer) now() time.Duration { return p.base + time.Since(p.began) }
+
+// errTransferring says that an entry was not applied, and that this node may
+// still lead once a leadership transfer has failed.
+var errTransferring = errors.New("a leadership transfer is in progress")
+
+// commit returns an entry's output once it has applied on this node. Its errors
+// are errTransferring, outcome.ErrNotApplied and outcome.ErrUnknown.
+func (p *Proposer) commit(entry *fsm.Entry) (fsm.Output, error) {
+	entry.Term, entry.Wall = p.term, p.config.Wall().UnixMicro()
+	entry.Budget, entry.MaxClaims = entryBudget, p.config.MaxClaims
+
+	// Only a failed node gives up on an entry early. A closing node waits, since
+	// hashicorp/raft never resolves the futures that it holds when it shuts down.
+	ctx, cancel := context.WithTimeout(p.config.Alive, CommitTimeout)
+	defer cancel()
+	start := time.Now()
+	future := p.config.Log.Apply(entry.Encode(), CommitTimeout)
+	err := outcome.Await(ctx, future)
+	if errors.Is(err, hraft.ErrLeadershipTransferInProgress) {
+		return fsm.Output{}, errTransferring
+	}
+	if err != nil {
+		return fsm.Output{}, outcome.Of(err)
+	}
+	out, ok := future.Response().(fsm.Output)
+	switch {
+	case !ok: // the state machine has stopped
+		return out, outcome.ErrUnknown
+	case out.Ignored:
+		return out, outcome.ErrNotApplied
+	}
+	p.config.Observer.Committed(time.Since(start), &out)
+	return out, nil
+}

@@ -1,0 +1,67 @@
+package proposer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/picketlock/picket/fsm"
+)
+
+const (
+	// While a deadline exists, the leader commits at least this often. If it
+	// dies, the cluster clock loses the time since its last entry.
+	maxTick = 180 * time.Millisecond
+	// minTick lets deadlines that are close together share an entry.
+	minTick = 5 * time.Millisecond
+	// batchDelay is how long acquires that would only join a queue wait for
+	// other commands. On a busy lock they then share the entry of the next
+	// release, so passing the lock on takes one commit and not two.
+	batchDelay = 5 * time.Millisecond
+	// maxDelayed is the most acquires that are held back in that way.
+	maxDelayed = 64
+)
+
+// awaitWork returns true when an entry is due, or false if ctx ends first.
+func (p *Proposer) awaitWork(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		due, ok := p.nextEntry()
+		var timeUp <-chan time.Time
+		if ok {
+			if due <= 0 {
+				return true
+			}
+			timeUp = time.After(due)
+		}
+		select {
+		case <-p.wake:
+		case <-timeUp:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+// nextEntry says how soon an entry is due, if one is.
+func (p *Proposer) nextEntry() (due time.Duration, ok bool) {
+	p.config.State.Read(func(s *fsm.State) {
+		var at time.Duration
+		if at, ok = s.NextDeadline(); at > s.Now() {
+			at = min(max(at, s.Now()+minTick), s.Now()+maxTick)
+		}
+		due = at - p.now()
+
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		work := p.queue.work.requests
+		switch {
+		case p.queue.len() == 0 && len(p.left) == 0:
+		case p.queue.len() > len(work) || len(p.left) > 0 || len(work) > maxDelayed ||
+			slices.ContainsFunc(work, func(req *Request) bool { return !s.WouldQueue(&req.Command) }):
+			due, ok = 0, true
+		default: // a lock is held, so there is a deadline
+			due, ok = min(due, batchDelay-time.Since(work[0].submitted)), true
+		}
+	})
+	return due, ok
+}
