@@ -17,7 +17,8 @@ func (n *Node) Cluster() string { return n.storage.identity().Cluster }
 // View returns the latest view of who leads.
 func (n *Node) View() *View { return n.leader.view() }
 
-// Submit hands requests to the leader's next entry. It does not block.
+// Submit hands requests to the leader's next entry. It does not block. A command
+// that the log cannot hold is done at once, with a Result.Refusal.
 func (n *Node) Submit(requests []*Request) {
 	if view := n.View(); view.Local() {
 		view.proposer.Submit(requests)

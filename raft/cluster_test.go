@@ -90,6 +90,13 @@ func commitOne(t *testing.T, nodes ...*Node) (leader *Node) {
 	return leader
 }
 
+// submit returns a command's request once it is done.
+func submit(n *Node, cmd fsm.Command) *Request {
+	done := make(chan *Request, 1)
+	n.Submit([]*Request{{Command: cmd, Done: done}})
+	return <-done
+}
+
 func acquire(id, lock string) fsm.Command {
 	return fsm.Command{Op: fsm.OpAcquire, ID: id, Locks: []string{lock}, TTL: time.Minute, Wait: time.Hour}
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 	"github.com/picketlock/picket/raft/internal/peernet"
@@ -147,4 +149,18 @@ func TestWarningIsNotRepeatedForANewPort(t *testing.T) {
 	if !r.allow(fmt.Sprintf(text, 2, 50001)) || r.allow(fmt.Sprintf(text, 2, 50002)) || !r.allow(fmt.Sprintf(text, 3, 50003)) {
 		t.Fatal("want one warning for each peer")
 	}
+}
+
+func TestCommandThatCannotBeDecodedNeverReachesTheLog(t *testing.T) {
+	dir := t.TempDir()
+	n := awaitReady(t, open(t, testConfig(dir)))
+	twice, none := acquire("twice", "a"), acquire("none", "a")
+	twice.Locks, none.Locks = []string{"a", "a"}, nil
+	for _, cmd := range []fsm.Command{twice, none, {Op: 200, ID: "unknown"}, {Op: fsm.OpRevoke, ID: "no lock"}} {
+		if req := submit(n, cmd); req.Err != nil || req.Result.Refusal == nil || req.Result.Refusal.Code != api.CodeInvalid {
+			t.Errorf("%s: got %+v, %v; want it refused as invalid", cmd.ID, req.Result, req.Err)
+		}
+	}
+	must.Do(t, n.Close())
+	commitOne(t, open(t, testConfig(dir)))
 }

@@ -4,8 +4,8 @@ func raftPlants() []plant {
 	return []plant{
 		{
 			name: "reads served without a commit", file: "raft/internal/proposer/requests.go",
-			old:      "} else if !p.queue.add(req) {",
-			new:      "} else if req.Command.Op == 0 { req.finish(fsm.Result{}) } else if !p.queue.add(req) {",
+			old:      "if !p.queue.add(req) {",
+			new:      "if req.Command.Op == 0 { req.finish(fsm.Result{}) } else if !p.queue.add(req) {",
 			caughtBy: []string{"linearizable"},
 		},
 		{

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 )
 
@@ -42,6 +43,14 @@ func (req *Request) Abandon() {
 	if p := req.proposer; p != nil {
 		p.abandon(req)
 	}
+}
+
+// check says why the request cannot go in an entry of a format, or returns nil.
+func (req *Request) check(format int) *api.Error {
+	if req.Command.Op == 0 {
+		return nil
+	}
+	return req.Command.Check(format)
 }
 
 func (req *Request) fail(err error) {

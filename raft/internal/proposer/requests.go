@@ -14,14 +14,28 @@ func (p *Proposer) Submit(requests []*Request) {
 	p.mu.Lock()
 	for _, req := range requests {
 		req.proposer, req.submitted = p, now
-		if p.ended {
-			req.fail(outcome.ErrNotApplied)
-		} else if !p.queue.add(req) {
-			req.fail(ErrOverloaded)
-		}
+		p.enqueue(req)
 	}
 	p.mu.Unlock()
 	p.notify()
+}
+
+// enqueue queues a request, or gives it its outcome.
+//
+// Invariant: no command reaches the log that the decoder would refuse. Once
+// committed, such an entry would stop every node, at every start.
+func (p *Proposer) enqueue(req *Request) {
+	if p.ended {
+		req.fail(outcome.ErrNotApplied)
+		return
+	}
+	if refusal := req.check(1); refusal != nil {
+		req.finish(fsm.Result{Refusal: refusal})
+		return
+	}
+	if !p.queue.add(req) {
+		req.fail(ErrOverloaded)
+	}
 }
 
 // notify wakes Run.
