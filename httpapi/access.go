@@ -12,15 +12,15 @@ import (
 	"github.com/picketlock/picket/internal/keys"
 )
 
-// anybody is every caller's key while keys are off.
-var anybody = &keys.Key{Role: keys.Admin}
+// anonymousAdmin is every caller's key while keys are off.
+var anonymousAdmin = &keys.Key{Role: keys.Admin}
 
 func (s *Server) authenticate(r *http.Request) (*keys.Key, *api.Error) {
 	if cluster := r.Header.Get(clusterHeader); cluster != "" && cluster != s.node.Cluster() {
 		return nil, refusal(api.CodeUnavailable, "this node belongs to another cluster")
 	}
 	if s.config.Keys == nil {
-		return anybody, s.checkHost(r)
+		return anonymousAdmin, s.checkHost(r)
 	}
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -52,27 +52,27 @@ func (s *Server) checkHost(r *http.Request) *api.Error {
 	return forbidden("a node without --keys-file does not answer to the Host %q: use its IP address, localhost or its name in --peers, or turn keys on", host)
 }
 
-// wholeAdmin reports whether the key may act beyond named locks: on others'
+// isClusterAdmin reports whether the key may act beyond named locks: on others'
 // claims and sessions, and on the cluster.
-func wholeAdmin(key *keys.Key) bool { return key.Role == keys.Admin && len(key.Prefixes) == 0 }
+func isClusterAdmin(key *keys.Key) bool { return key.Role == keys.Admin && len(key.Prefixes) == 0 }
 
-func needWholeAdmin(key *keys.Key) *api.Error {
-	if !wholeAdmin(key) {
+func requireClusterAdmin(key *keys.Key) *api.Error {
+	if !isClusterAdmin(key) {
 		return forbidden("this needs an admin key with no prefixes, and %s is not one", key.Name)
 	}
 	return nil
 }
 
-func callerOf(key *keys.Key) fsm.Caller { return fsm.Caller{Key: key.Name, Admin: wholeAdmin(key)} }
+func callerOf(key *keys.Key) fsm.Caller { return fsm.Caller{Key: key.Name, Admin: isClusterAdmin(key)} }
 
 // authorize checks a call's role and the locks that it names.
 func authorize(key *keys.Key, c *api.Call) *api.Error {
 	role, names := keys.Lock, []string(nil)
 	switch {
-	case key == anybody:
+	case key == anonymousAdmin:
 		return nil
 	case c.Sessions != nil:
-		return needWholeAdmin(key)
+		return requireClusterAdmin(key)
 	case c.Acquire != nil:
 		names = c.Acquire.Names()
 	case c.Revoke != nil:

@@ -24,8 +24,8 @@ func single[T any](in source[T], field func(*api.Call) **T) func(*Server, *reque
 
 func (s *Server) serveCall(r *request, c api.Call) *api.Error {
 	a := s.executeOne(r, c)
-	s.nameLeader(r.w)
-	r.limitWrites()
+	s.setLeaderHeader(r.w)
+	r.setWriteDeadline()
 	if a.Error == nil {
 		writeJSON(r.w, http.StatusOK, bodyOf(a))
 	}
@@ -153,8 +153,8 @@ func (l *answerLines) acknowledge() {
 }
 
 func (l *answerLines) write() {
-	l.server.nameLeader(l.to.w)
-	l.to.limitWrites()
+	l.server.setLeaderHeader(l.to.w)
+	l.to.setWriteDeadline()
 	_, _ = l.pending.WriteTo(l.to.w) // a failure ends the request's context
 	l.pending.Reset()
 }

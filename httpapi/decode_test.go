@@ -74,7 +74,7 @@ func FuzzDecodeBatch(f *testing.F) {
 		}
 		entry := fsm.Entry{Term: 1, Open: true, Budget: 1000, MaxClaims: 100}
 		for _, c := range batch.Calls {
-			if cmd := commandOf(&c, anybody); c.Check() == nil && cmd.Op != 0 {
+			if cmd := commandOf(&c, anonymousAdmin); c.Check() == nil && cmd.Op != 0 {
 				if _, count := kindOf(&c); count == 1 {
 					entry.Commands = append(entry.Commands, cmd)
 				}

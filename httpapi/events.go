@@ -36,11 +36,11 @@ func (s *Server) events(r *request) *api.Error {
 		}
 		query.After = &after
 	}
-	room := s.waitRoom(r)
-	if err := room.enter(); err != nil {
+	waits := s.waitSlots(r)
+	if err := waits.acquire(); err != nil {
 		return err
 	}
-	defer room.leave()
+	defer waits.release()
 
 	// The leader checks the query and says what the present is. From there on
 	// any node can serve the stream, since all have the same history.
@@ -92,7 +92,7 @@ func (s *Server) stream(out *eventStream, prefix string, after uint64) *api.Erro
 		case <-ticker.C:
 			if s.node.Ready() {
 				ready = time.Now()
-			} else if time.Since(ready) > holdTime {
+			} else if time.Since(ready) > noLeaderTimeout {
 				return refusal(api.CodeUnavailable, "this node has lost touch with the leader; resume on another, after revision %d", after)
 			}
 			fmt.Fprintf(&out.pending, ": alive\nid: %d\n\n", after)

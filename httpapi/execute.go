@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// holdTime is how long a request is kept while no leader will take it.
-	holdTime = 3 * time.Second
+	// noLeaderTimeout is how long a request is kept while no leader will take it.
+	noLeaderTimeout = 3 * time.Second
 	// retryPause is the time between tries if the leader seems not to change.
 	retryPause = 25 * time.Millisecond
 	// An attempt that a leader has had for this long before it fails was
@@ -37,10 +37,10 @@ type call struct {
 	api.Call
 	index  int
 	waitMs int64 // as the caller asked
-	// unsure says that an attempt may have taken effect. Every call has an id by
+	// mayHaveApplied says that an attempt may have taken effect. Every call has an id by
 	// then, so another attempt is safe.
-	unsure   bool
-	answered bool
+	mayHaveApplied bool
+	answered       bool
 }
 
 // wait returns the call's wait_ms, or nil.
@@ -70,34 +70,34 @@ func (c *call) id() *string {
 	return nil
 }
 
-// exchange carries the calls of one request to whichever node leads.
-type exchange struct {
+// execution carries the calls of one request to whichever node leads.
+type execution struct {
 	server *Server
 	r      *request
 	out    answers
-	room   waitRoom
+	waits  waitSlots
 	// heldMs is the time from the request's arrival to the present attempt.
 	heldMs int64
 }
 
 // execute gives each call exactly one answer. All routes on locks come here.
 func (s *Server) execute(r *request, asked []api.Call, out answers) {
-	x := &exchange{server: s, r: r, out: out, room: s.waitRoom(r)}
+	x := &execution{server: s, r: r, out: out, waits: s.waitSlots(r)}
 	calls := make([]*call, len(asked))
 	for i := range asked {
 		calls[i] = &call{Call: asked[i], index: i}
-		if err := x.admit(calls[i]); err != nil {
+		if err := x.prepare(calls[i]); err != nil {
 			x.answer(calls[i], &api.Answer{Error: err})
 		}
 	}
 	ctx := r.Context()
-	if x.room.inside > 0 {
+	if x.waits.inUse > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.serving, cancel)()
 	}
-	for _, c := range x.pursue(ctx, unanswered(calls)) {
+	for _, c := range x.retryAcrossLeaders(ctx, unanswered(calls)) {
 		x.answer(c, &api.Answer{Error: unavailable()})
 	}
 }
@@ -106,8 +106,8 @@ func unanswered(calls []*call) []*call {
 	return slices.DeleteFunc(calls, func(c *call) bool { return c.answered })
 }
 
-// admit checks a call, and fills in what the first node must.
-func (x *exchange) admit(c *call) *api.Error {
+// prepare checks a call, and fills in what the first node must.
+func (x *execution) prepare(c *call) *api.Error {
 	if err := c.Check(); err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (x *exchange) admit(c *call) *api.Error {
 		return err
 	}
 	if wait := c.wait(); wait != nil && *wait > 0 {
-		if err := x.room.enter(); err != nil {
+		if err := x.waits.acquire(); err != nil {
 			return err
 		}
 		c.waitMs = *wait
@@ -129,15 +129,15 @@ func (x *exchange) admit(c *call) *api.Error {
 	return nil
 }
 
-// pursue tries leader after leader, and returns the calls that none answered.
-func (x *exchange) pursue(ctx context.Context, calls []*call) []*call {
+// retryAcrossLeaders tries leader after leader, and returns the calls that none answered.
+func (x *execution) retryAcrossLeaders(ctx context.Context, calls []*call) []*call {
 	arrived := time.Now()
-	for giveUp := arrived.Add(holdTime); len(calls) > 0; {
+	for giveUp := arrived.Add(noLeaderTimeout); len(calls) > 0; {
 		view, began := x.server.node.View(), time.Now()
 		reached := view.Local()
 		switch {
 		case view.Local():
-			x.runHere(ctx, calls)
+			x.runOnLeader(ctx, calls)
 		case view.Leader.Name != "" && !x.r.forwarded():
 			reached = x.forward(ctx, view, calls)
 		}
@@ -146,7 +146,7 @@ func (x *exchange) pursue(ctx context.Context, calls []*call) []*call {
 		}
 		longest := slices.MaxFunc(calls, func(a, b *call) int { return cmp.Compare(a.waitMs, b.waitMs) }).waitMs
 		if reached && time.Since(began) > parkedTime && began.Sub(arrived).Milliseconds() < longest {
-			giveUp = time.Now().Add(holdTime)
+			giveUp = time.Now().Add(noLeaderTimeout)
 		}
 		x.out.flush()
 		if !awaitRetry(ctx, view, giveUp) {
@@ -181,10 +181,10 @@ func awaitRetry(ctx context.Context, tried *raft.View, giveUp time.Time) bool {
 	return ctx.Err() == nil
 }
 
-func (x *exchange) answer(c *call, a *api.Answer) {
+func (x *execution) answer(c *call, a *api.Answer) {
 	c.answered, a.Index = true, c.index
 	if c.waitMs > 0 {
-		x.room.leave()
+		x.waits.release()
 	}
 	switch {
 	case a.Acquire != nil:
@@ -195,7 +195,7 @@ func (x *exchange) answer(c *call, a *api.Answer) {
 		a.OpenSession.LeaseMs += x.heldMs
 	case a.RenewSession != nil:
 		a.RenewSession.LeaseMs += x.heldMs
-	case a.Error != nil && c.unsure && c.id() != nil && (a.Error.Code == api.CodeUnavailable || a.Error.Code == api.CodeOverloaded):
+	case a.Error != nil && c.mayHaveApplied && c.id() != nil && (a.Error.Code == api.CodeUnavailable || a.Error.Code == api.CodeOverloaded):
 		// Those two promise that nothing was done.
 		a.Error = &api.Error{Code: api.CodeOutcomeUnknown, ID: *c.id(),
 			Message: "the leader was lost, or this node is stopping, and the request may have taken effect; send it again, to any node, with this id"}

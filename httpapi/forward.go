@@ -92,8 +92,8 @@ func (s *Server) askLeader(ctx context.Context, via *http.Transport, leader raft
 	return resp, connected.Load()
 }
 
-// during returns a context that also ends with the view.
-func during(ctx context.Context, view *raft.View) (context.Context, context.CancelFunc) {
+// untilViewEnds returns a context that also ends with the view.
+func untilViewEnds(ctx context.Context, view *raft.View) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(view.Current, cancel)
 	return ctx, func() {
@@ -102,9 +102,9 @@ func during(ctx context.Context, view *raft.View) (context.Context, context.Canc
 	}
 }
 
-// refusalIn returns the error in a reply that is not a success, or nil if it
+// decodeRefusal returns the error in a reply that is not a success, or nil if it
 // has none that can be read.
-func refusalIn(resp *http.Response) *api.Error {
+func decodeRefusal(resp *http.Response) *api.Error {
 	var reply api.ErrorReply
 	if json.NewDecoder(resp.Body).Decode(&reply) != nil {
 		return nil
@@ -114,8 +114,8 @@ func refusalIn(resp *http.Response) *api.Error {
 
 // forward is one attempt, through the leader. It leaves unanswered the calls
 // that are to be tried again, and reports whether the leader took them.
-func (x *exchange) forward(ctx context.Context, view *raft.View, calls []*call) (reached bool) {
-	ctx, cancel := during(ctx, view)
+func (x *execution) forward(ctx context.Context, view *raft.View, calls []*call) (reached bool) {
+	ctx, cancel := untilViewEnds(ctx, view)
 	defer cancel()
 	batch := api.Batch{Calls: make([]api.Call, len(calls))}
 	for i, c := range calls {
@@ -128,7 +128,7 @@ func (x *exchange) forward(ctx context.Context, view *raft.View, calls []*call) 
 		heard[a.Index] = true
 		switch {
 		case a.Error != nil && a.Error.Code == api.CodeOutcomeUnknown:
-			c.unsure = true
+			c.mayHaveApplied = true
 		case a.Error == nil || a.Error.Code != api.CodeUnavailable:
 			x.answer(c, a)
 		}
@@ -139,14 +139,14 @@ func (x *exchange) forward(ctx context.Context, view *raft.View, calls []*call) 
 		x.readAnswers(resp, heard, hear)
 	}
 	for i, c := range calls {
-		c.unsure = c.unsure || sent && !heard[i]
+		c.mayHaveApplied = c.mayHaveApplied || sent && !heard[i]
 	}
 	return resp != nil
 }
 
-func (x *exchange) readAnswers(resp *http.Response, heard []bool, hear func(*api.Answer)) {
+func (x *execution) readAnswers(resp *http.Response, heard []bool, hear func(*api.Answer)) {
 	if resp.StatusCode != http.StatusOK {
-		if err := refusalIn(resp); err != nil {
+		if err := decodeRefusal(resp); err != nil {
 			for i := range heard {
 				hear(&api.Answer{Index: i, Error: err})
 			}

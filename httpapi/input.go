@@ -88,10 +88,10 @@ func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 	in := http.MaxBytesReader(r.w, r.Body, limit)
 	n, err := body.ReadFrom(io.LimitReader(in, smallBody))
 	if n == smallBody {
-		if !s.largeBodies.enter() {
+		if !s.largeBodies.acquire() {
 			return nil, overloaded("this node is reading too many large bodies")
 		}
-		defer s.largeBodies.leave()
+		defer s.largeBodies.release()
 		body.Grow(int(max(r.ContentLength-n, 0)) + bytes.MinRead)
 		_, err = body.ReadFrom(in)
 	}

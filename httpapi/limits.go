@@ -12,75 +12,77 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
-// gate admits up to limit at a time, and never makes anybody wait.
-type gate struct {
-	limit  int64
-	inside atomic.Int64
+// slots admits up to limit at a time, and never makes anybody wait.
+type slots struct {
+	limit int64
+	inUse atomic.Int64
 }
 
-func (g *gate) enter() bool {
-	if g.inside.Add(1) > g.limit {
-		g.leave()
+func (g *slots) acquire() bool {
+	if g.inUse.Add(1) > g.limit {
+		g.release()
 		return false
 	}
 	return true
 }
 
-func (g *gate) leave() { g.inside.Add(-1) }
+func (g *slots) release() { g.inUse.Add(-1) }
 
-// waitRoom counts the waits of one request against the node's limits.
-type waitRoom struct {
-	server *Server
-	link   *link
-	inside int
+// waitSlots counts the waits of one request against the node's limits.
+type waitSlots struct {
+	server     *Server
+	clientConn *clientConn
+	inUse      int
 }
 
-func (s *Server) waitRoom(r *request) waitRoom { return waitRoom{server: s, link: linkOf(r.Request)} }
+func (s *Server) waitSlots(r *request) waitSlots {
+	return waitSlots{server: s, clientConn: clientConnOf(r.Request)}
+}
 
-func (w *waitRoom) enter() *api.Error {
+func (w *waitSlots) acquire() *api.Error {
 	s := w.server
-	if !s.waits.enter() {
+	if !s.waits.acquire() {
 		return overloaded("this node has its limit of open waits (--max-waits)")
 	}
-	if w.inside == 0 && !w.link.hold(&s.heldConnections) {
-		s.waits.leave()
+	if w.inUse == 0 && !w.clientConn.beginWait(&s.waitingConns) {
+		s.waits.release()
 		return overloaded("waits take up their share of this node's connections (--max-connections)")
 	}
-	w.inside++
+	w.inUse++
 	return nil
 }
 
-func (w *waitRoom) leave() {
-	w.server.waits.leave()
-	if w.inside--; w.inside == 0 {
-		w.link.release(&w.server.heldConnections)
+func (w *waitSlots) release() {
+	w.server.waits.release()
+	if w.inUse--; w.inUse == 0 {
+		w.clientConn.endWait(&w.server.waitingConns)
 	}
 }
 
-// link is the connection that a request came by. One wait keeps it open, and
+// clientConn is the connection that a request came by. One wait keeps it open, and
 // over HTTP/2 any number can share it.
-type link struct {
+type clientConn struct {
 	conn net.Conn
 
 	mu      sync.Mutex
 	waiting int // requests
 }
 
-func (l *link) hold(held *gate) bool {
+func (l *clientConn) beginWait(held *slots) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waiting == 0 && !held.enter() {
+	if l.waiting == 0 && !held.acquire() {
 		return false
 	}
 	l.waiting++
 	return true
 }
 
-func (l *link) release(held *gate) {
+func (l *clientConn) endWait(held *slots) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waiting--; l.waiting == 0 {
-		held.leave()
+		held.release()
 	}
 }
 
@@ -90,14 +92,14 @@ func (l *link) release(held *gate) {
 type connections struct {
 	limit int
 
-	mu    sync.Mutex
-	open  map[net.Conn]*connection
-	spare list.List // of net.Conn, oldest first
+	mu        sync.Mutex
+	open      map[net.Conn]*connection
+	evictable list.List // of net.Conn, oldest first
 }
 
 type connection struct {
-	spare *list.Element // nil while it has a whole request in hand
-	used  bool
+	evictable *list.Element // nil while it has a whole request in hand
+	used      bool
 }
 
 func newConnections(limit int) *connections {
@@ -114,25 +116,25 @@ func (c *connections) track(conn net.Conn, state http.ConnState) {
 	if known == nil {
 		return
 	}
-	if known.spare != nil {
-		c.spare.Remove(known.spare)
-		known.spare = nil
+	if known.evictable != nil {
+		c.evictable.Remove(known.evictable)
+		known.evictable = nil
 	}
 	switch state {
 	case http.StateNew, http.StateIdle:
-		known.spare = c.spare.PushBack(conn)
+		known.evictable = c.evictable.PushBack(conn)
 	case http.StateActive:
 		known.used = true
 	default:
 		delete(c.open, conn)
 	}
 	if len(c.open) > c.limit {
-		c.drop(c.spare.Front().Value.(net.Conn)) // the new one, if no other is spare
+		c.drop(c.evictable.Front().Value.(net.Conn)) // the new one, if no other is evictable
 	}
 }
 
 func (c *connections) drop(conn net.Conn) {
-	c.spare.Remove(c.open[conn].spare)
+	c.evictable.Remove(c.open[conn].evictable)
 	delete(c.open, conn)
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn() // its goodbye could block
@@ -161,17 +163,19 @@ func (c *connections) count() int {
 type connectionKey struct{}
 
 func withConnection(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, connectionKey{}, &link{conn: conn})
+	return context.WithValue(ctx, connectionKey{}, &clientConn{conn: conn})
 }
 
-func linkOf(r *http.Request) *link { return r.Context().Value(connectionKey{}).(*link) }
+func clientConnOf(r *http.Request) *clientConn {
+	return r.Context().Value(connectionKey{}).(*clientConn)
+}
 
-// whileReading counts the request's connection as spare until done is called.
+// whileReading counts the request's connection as evictable until done is called.
 func (c *connections) whileReading(r *http.Request) (done func()) {
 	if r.ProtoMajor != 1 {
 		return func() {}
 	}
-	conn := linkOf(r).conn
+	conn := clientConnOf(r).conn
 	c.track(conn, http.StateIdle)
 	return func() { c.track(conn, http.StateActive) }
 }

@@ -15,9 +15,9 @@ import (
 
 const defaultPageSize = 100
 
-// runHere is one attempt, on the leader. It leaves unanswered the calls that
+// runOnLeader is one attempt, on the leader. It leaves unanswered the calls that
 // are to be tried again.
-func (x *exchange) runHere(ctx context.Context, calls []*call) {
+func (x *execution) runOnLeader(ctx context.Context, calls []*call) {
 	done := make(chan *raft.Request, len(calls))
 	open := make([]*raft.Request, len(calls))
 	for i, c := range calls {
@@ -26,7 +26,7 @@ func (x *exchange) runHere(ctx context.Context, calls []*call) {
 	x.server.node.Submit(open)
 	watching := make([]bool, len(calls))
 	var slow <-chan time.Time
-	if x.r.forwarded() && x.room.inside > 0 {
+	if x.r.forwarded() && x.waits.inUse > 0 {
 		slow = time.After(acknowledgeTime)
 	}
 	for left := len(calls); left > 0; {
@@ -41,7 +41,7 @@ func (x *exchange) runHere(ctx context.Context, calls []*call) {
 				req.Watch(l.Name, *l.After, ms(l.WaitMs))
 				continue
 			}
-			x.conclude(c, req)
+			x.answerFromLog(c, req)
 			open[req.Tag] = nil
 			left--
 		case <-slow:
@@ -50,7 +50,7 @@ func (x *exchange) runHere(ctx context.Context, calls []*call) {
 			for i, req := range open {
 				if req != nil {
 					req.Abandon()
-					calls[i].unsure = true
+					calls[i].mayHaveApplied = true
 				}
 			}
 			return
@@ -58,12 +58,12 @@ func (x *exchange) runHere(ctx context.Context, calls []*call) {
 	}
 }
 
-func (x *exchange) conclude(c *call, req *raft.Request) {
+func (x *execution) answerFromLog(c *call, req *raft.Request) {
 	switch refused := req.Result.Refusal; {
 	case errors.Is(req.Err, raft.ErrOverloaded):
 		x.answer(c, &api.Answer{Error: overloaded(req.Err.Error())})
 	case req.Err != nil:
-		c.unsure = c.unsure || !errors.Is(req.Err, raft.ErrNotApplied)
+		c.mayHaveApplied = c.mayHaveApplied || !errors.Is(req.Err, raft.ErrNotApplied)
 	case refused != nil && refused.Code == api.CodeDeadlock:
 		x.answer(c, &api.Answer{Error: visibleDeadlock(x.r.key, refused)})
 	case refused != nil:
@@ -141,7 +141,7 @@ func answerOf(req *raft.Request) *api.Answer {
 }
 
 // read answers from this node's state, which a commit has just shown to be current.
-func (x *exchange) read(c *api.Call) *api.Answer {
+func (x *execution) read(c *api.Call) *api.Answer {
 	a, key := new(api.Answer), x.r.key
 	if c.Events != nil {
 		a.Events, a.Error = x.eventPage(c.Events)
@@ -166,7 +166,7 @@ func (x *exchange) read(c *api.Call) *api.Answer {
 
 func pageSize(limit *int64) int { return int(valueOr(limit, defaultPageSize)) }
 
-func (x *exchange) eventPage(r *api.EventsRequest) (*api.EventPage, *api.Error) {
+func (x *execution) eventPage(r *api.EventsRequest) (*api.EventPage, *api.Error) {
 	after := valueOr(r.After, 0)
 	page, _, err := x.server.readEvents(x.r.key, r.Prefix, after, pageSize(r.Limit))
 	if err == nil && after > page.Revision {

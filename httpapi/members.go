@@ -14,7 +14,7 @@ import (
 	"github.com/picketlock/picket/raft"
 )
 
-const maxMoves = 3
+const maxTransfers = 3
 
 // leaderTask is work on the members, which only the leader can do.
 type leaderTask struct {
@@ -34,7 +34,7 @@ func (s *Server) listMembers(r *request) *api.Error {
 
 func (s *Server) addMember(r *request) *api.Error {
 	var m api.MemberRequest
-	if err := cmp.Or(needWholeAdmin(r.key), fromBody(s, r, &m)); err != nil {
+	if err := cmp.Or(requireClusterAdmin(r.key), fromBody(s, r, &m)); err != nil {
 		return err
 	}
 	if err := raft.CheckName(m.Name); err != nil {
@@ -49,7 +49,7 @@ func (s *Server) addMember(r *request) *api.Error {
 }
 
 func (s *Server) removeMember(r *request) *api.Error {
-	if err := cmp.Or(needWholeAdmin(r.key), fromOptionalBody(s, r, new(struct{}))); err != nil {
+	if err := cmp.Or(requireClusterAdmin(r.key), fromOptionalBody(s, r, new(struct{}))); err != nil {
 		return err
 	}
 	return s.serveTask(r, leaderTask{message{r.Method, r.URL.EscapedPath(), nil}, func(ctx context.Context) error {
@@ -57,11 +57,11 @@ func (s *Server) removeMember(r *request) *api.Error {
 	}})
 }
 
-func (s *Server) moveLeader(r *request) *api.Error {
+func (s *Server) transferLeadership(r *request) *api.Error {
 	var to struct {
 		Name string `json:"name,omitempty"`
 	}
-	if err := cmp.Or(needWholeAdmin(r.key), fromOptionalBody(s, r, &to)); err != nil {
+	if err := cmp.Or(requireClusterAdmin(r.key), fromOptionalBody(s, r, &to)); err != nil {
 		return err
 	}
 	task := leaderTask{message{r.Method, r.URL.EscapedPath(), to}, func(ctx context.Context) error {
@@ -73,7 +73,7 @@ func (s *Server) moveLeader(r *request) *api.Error {
 		if err != nil || to.Name == "" || cluster.Leader == to.Name || r.forwarded() {
 			return s.answerTask(r, cluster, err)
 		}
-		if try == maxMoves {
+		if try == maxTransfers {
 			return refusal(api.CodeUnsafeChange, "%s won the election in place of %s, which may be overloaded; see picket status", cluster.Leader, to.Name)
 		}
 	}
@@ -85,7 +85,7 @@ func (s *Server) serveTask(r *request, task leaderTask) *api.Error {
 }
 
 func (s *Server) answerTask(r *request, cluster *api.Cluster, err *api.Error) *api.Error {
-	if s.nameLeader(r.w); err == nil {
+	if s.setLeaderHeader(r.w); err == nil {
 		writeJSON(r.w, http.StatusOK, cluster)
 	}
 	return err
@@ -95,14 +95,14 @@ func (s *Server) answerTask(r *request, cluster *api.Cluster, err *api.Error) *a
 // has no id, so it is sent again only if it surely did nothing.
 func (s *Server) runTask(r *request, task leaderTask) (*api.Cluster, *api.Error) {
 	changed := false
-	for giveUp := time.Now().Add(holdTime); ; {
+	for giveUp := time.Now().Add(noLeaderTimeout); ; {
 		view := s.node.View()
 		var cluster *api.Cluster
 		err := raft.ErrNotApplied
 		switch {
 		case view.Local() && task.change != nil:
 			if err = task.change(r.Context()); err == nil {
-				task, changed, giveUp = listing, true, time.Now().Add(holdTime)
+				task, changed, giveUp = listing, true, time.Now().Add(noLeaderTimeout)
 				continue
 			}
 		case view.Local():
@@ -132,7 +132,7 @@ func changeUnknown() *api.Error {
 }
 
 func (s *Server) forwardTask(view *raft.View, r *request, task leaderTask) (*api.Cluster, error) {
-	ctx, cancel := during(r.Context(), view)
+	ctx, cancel := untilViewEnds(r.Context(), view)
 	defer cancel()
 	via := s.relay.to(view)
 	if task.change != nil {
@@ -151,7 +151,7 @@ func (s *Server) forwardTask(view *raft.View, r *request, task leaderTask) (*api
 	defer resp.Body.Close()
 	var cluster api.Cluster
 	if resp.StatusCode != http.StatusOK {
-		if err := refusalIn(resp); err != nil {
+		if err := decodeRefusal(resp); err != nil {
 			return nil, err
 		}
 	} else if json.NewDecoder(resp.Body).Decode(&cluster) == nil {

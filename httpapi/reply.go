@@ -80,10 +80,10 @@ func newEncoder(w io.Writer) *json.Encoder {
 	return e
 }
 
-// limitWrites bounds the time for what is written next, so that a caller who
+// setWriteDeadline bounds the time for what is written next, so that a caller who
 // stops reading does not keep its connection. HTTP/2 has a bound of its own for
 // that, though not for one stream of a connection that is still read.
-func (r *request) limitWrites() {
+func (r *request) setWriteDeadline() {
 	if r.ProtoMajor == 1 {
 		_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // fails only if closed
 	}

@@ -56,7 +56,7 @@ var routes = []route{
 	{method: http.MethodGet, path: "/v1/members", serve: (*Server).listMembers},
 	{method: http.MethodPost, path: "/v1/members", serve: (*Server).addMember},
 	{method: http.MethodDelete, path: "/v1/members/{name}", serve: (*Server).removeMember},
-	{method: http.MethodPost, path: "/v1/leader", serve: (*Server).moveLeader},
+	{method: http.MethodPost, path: "/v1/leader", serve: (*Server).transferLeadership},
 	{method: http.MethodGet, path: "/metrics", serve: (*Server).metrics},
 	{method: http.MethodGet, path: "/healthz", public: true, serve: (*Server).healthy},
 	{method: http.MethodGet, path: "/readyz", public: true, serve: (*Server).ready},
@@ -80,7 +80,7 @@ func (s *Server) newRouter() *mux.Router {
 		if r.public {
 			methods = append(methods, http.MethodHead)
 		}
-		router.Handle(r.path, s.guard(r)).Methods(methods...)
+		router.Handle(r.path, s.routeHandler(r)).Methods(methods...)
 	}
 	router.PathPrefix("/raft/").HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.node.ServePeer(w, r); err != nil {
@@ -96,7 +96,7 @@ func (s *Server) newRouter() *mux.Router {
 	return router
 }
 
-func (s *Server) guard(rt route) http.Handler {
+func (s *Server) routeHandler(rt route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		req := &request{Request: r, w: w}
 		var err *api.Error
@@ -135,7 +135,7 @@ func (s *Server) status(r *request) *api.Error {
 }
 
 func (s *Server) metrics(r *request) *api.Error {
-	s.scrape.ServeHTTP(r.w, r.Request)
+	s.metricsHandler.ServeHTTP(r.w, r.Request)
 	return nil
 }
 

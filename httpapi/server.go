@@ -58,19 +58,19 @@ type Config struct {
 
 // Server serves one node.
 type Server struct {
-	config  Config
-	node    *raft.Node
-	http    *http.Server
-	router  *mux.Router
-	origins http.CrossOriginProtection
-	relay   relay
-	scrape  http.Handler
-	calls   *prometheus.CounterVec
+	config         Config
+	node           *raft.Node
+	http           *http.Server
+	router         *mux.Router
+	origins        http.CrossOriginProtection
+	relay          relay
+	metricsHandler http.Handler
+	calls          *prometheus.CounterVec
 
 	connections *connections
-	// waits counts calls that may wait, and streams. heldConnections counts the
+	// waits counts calls that may wait, and streams. waitingConns counts the
 	// connections that they keep open.
-	waits, heldConnections, largeBodies gate
+	waits, waitingConns, largeBodies slots
 
 	// serving ends when the server stops, and ends every wait.
 	serving     context.Context
@@ -81,11 +81,11 @@ type Server struct {
 func New(config Config) *Server {
 	s := &Server{
 		config: config, node: config.Node, relay: relay{dial: config.DialLeader, tls: config.TLS},
-		connections: newConnections(config.MaxConnections),
-		scrape:      promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}),
+		connections:    newConnections(config.MaxConnections),
+		metricsHandler: promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}),
 	}
 	s.waits.limit = int64(config.MaxWaits)
-	s.heldConnections.limit = int64(config.MaxConnections * 3 / 4) // the rest are for renewals and peers
+	s.waitingConns.limit = int64(config.MaxConnections * 3 / 4) // the rest are for renewals and peers
 	s.largeBodies.limit = maxLargeBodies
 	s.serving, s.stopServing = context.WithCancel(context.Background())
 	s.registerMetrics()
@@ -141,7 +141,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h[nodeHeader] = []string{s.node.Name()}
 	h["X-Content-Type-Options"] = []string{"nosniff"}
-	s.nameLeader(w)
+	s.setLeaderHeader(w)
 	if err := s.origins.Check(r); err != nil {
 		writeError(w, forbidden("a web page of another origin may not call this node"))
 		return
@@ -149,8 +149,8 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	s.router.ServeHTTP(w, r)
 }
 
-// nameLeader lets a client go straight to the leader next time.
-func (s *Server) nameLeader(w http.ResponseWriter) {
+// setLeaderHeader lets a client go straight to the leader next time.
+func (s *Server) setLeaderHeader(w http.ResponseWriter) {
 	if leader := s.node.View().Leader.Name; leader != "" {
 		w.Header()[leaderHeader] = []string{leader}
 	}
@@ -167,6 +167,6 @@ func (s *Server) registerMetrics() {
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_connections", Help: "Open connections of clients."},
 			func() float64 { return float64(s.connections.count()) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_open_waits", Help: "Calls that may wait, and event streams, open on this node."},
-			func() float64 { return float64(s.waits.inside.Load()) }),
+			func() float64 { return float64(s.waits.inUse.Load()) }),
 	)
 }
