@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/service"
 )
 
 // A JSON library's own binding is too forgiving for locks. It reads null as
@@ -59,9 +60,9 @@ func unknownField(name string, known []string) *api.Error {
 	return &api.Error{Code: api.CodeInvalid, Field: name, Message: message}
 }
 
-func decodeJSON[T any](body []byte, into *T) *api.Error {
+func decodeJSON(body []byte, into any) *api.Error {
 	if len(bytes.TrimSpace(body)) == 0 {
-		return refusal(api.CodeInvalid, "the body is empty: send a JSON object, with the fields %s", strings.Join(namesOf(reflect.TypeFor[T]()), ", "))
+		return service.Refusal(api.CodeInvalid, "the body is empty: send a JSON object, with the fields %s", strings.Join(namesOf(reflect.TypeOf(into).Elem()), ", "))
 	}
 	d := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(d)
@@ -70,7 +71,7 @@ func decodeJSON[T any](body []byte, into *T) *api.Error {
 		return err
 	}
 	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
-		return refusal(api.CodeInvalid, "the body must be one JSON object, but more follows it; /v1/batch takes several calls")
+		return service.Refusal(api.CodeInvalid, "the body must be one JSON object, but more follows it; /v1/batch takes several calls")
 	}
 	return nil
 }
@@ -85,7 +86,7 @@ func decodeValue(d *jsontext.Decoder, field string, into reflect.Value) *api.Err
 	switch kind := token.Kind(); into.Kind() {
 	case reflect.Struct:
 		if kind != '{' && field == "" {
-			return refusal(api.CodeInvalid, "the body must be a JSON object, with the fields %s", strings.Join(namesOf(into.Type()), ", "))
+			return service.Refusal(api.CodeInvalid, "the body must be a JSON object, with the fields %s", strings.Join(namesOf(into.Type()), ", "))
 		} else if kind != '{' {
 			return wrongKind(field, "an object", kind)
 		}
@@ -100,7 +101,7 @@ func decodeValue(d *jsontext.Decoder, field string, into reflect.Value) *api.Err
 			return wrongKind(field, "a string", kind)
 		}
 		if into.SetString(token.String()); into.Len() == 0 && slices.Contains(neverEmpty, field) {
-			return invalid(field, "must not be empty")
+			return service.Invalid(field, "must not be empty")
 		}
 		return nil
 	default:
@@ -143,7 +144,7 @@ func decodeList(d *jsontext.Decoder, field string, into reflect.Value) *api.Erro
 	into.Set(reflect.MakeSlice(into.Type(), 0, 0))
 	for n := 0; d.PeekKind() != ']'; n++ {
 		if n == api.MaxBatchCalls && field == "calls" {
-			return invalid(field, fmt.Sprintf("must list at most %d calls", api.MaxBatchCalls))
+			return service.Invalid(field, fmt.Sprintf("must list at most %d calls", api.MaxBatchCalls))
 		}
 		into.Grow(1)
 		into.SetLen(n + 1)
@@ -159,7 +160,7 @@ func decodeList(d *jsontext.Decoder, field string, into reflect.Value) *api.Erro
 
 func wrongKind(field, want string, got jsontext.Kind) *api.Error {
 	names := map[jsontext.Kind]string{'n': "null", 't': "true", 'f': "false", '"': "a string", '0': "a number", '{': "an object", '[': "a list"}
-	return invalid(field, fmt.Sprintf("must be %s, not %s", want, names[got]))
+	return service.Invalid(field, fmt.Sprintf("must be %s, not %s", want, names[got]))
 }
 
 func malformed(field string, err error) *api.Error {
@@ -170,11 +171,11 @@ func malformed(field string, err error) *api.Error {
 	}
 	switch {
 	case located && errors.Is(err, jsontext.ErrDuplicateName):
-		return invalid(syntax.JSONPointer.LastToken(), "is given twice")
+		return service.Invalid(syntax.JSONPointer.LastToken(), "is given twice")
 	case field != "":
-		return invalid(field, fmt.Sprintf("is not valid JSON in UTF-8: %v", cause))
+		return service.Invalid(field, fmt.Sprintf("is not valid JSON in UTF-8: %v", cause))
 	}
-	return refusal(api.CodeInvalid, "the body is not valid JSON in UTF-8: %v", cause)
+	return service.Refusal(api.CodeInvalid, "the body is not valid JSON in UTF-8: %v", cause)
 }
 
 // setNumber takes 30000.0 and 3e4 too, which is how some languages write a
@@ -185,18 +186,18 @@ func setNumber(field, text string, into reflect.Value) *api.Error {
 	if err != nil {
 		exact, _, err := big.ParseFloat(fmt.Sprintf("%.*s", longest, text), 10, 256, big.ToNearestEven)
 		if err != nil || len(text) > longest || !exact.IsInt() {
-			return invalid(field, "must be a whole number")
+			return service.Invalid(field, "must be a whole number")
 		}
 		var accuracy big.Accuracy
 		if n, accuracy = exact.Int64(); accuracy != big.Exact {
-			return invalid(field, "is far out of range")
+			return service.Invalid(field, "is far out of range")
 		}
 	}
 	switch {
 	case into.CanInt():
 		into.SetInt(n)
 	case n < 0:
-		return invalid(field, "must not be negative")
+		return service.Invalid(field, "must not be negative")
 	default:
 		into.SetUint(uint64(n))
 	}
@@ -204,15 +205,15 @@ func setNumber(field, text string, into reflect.Value) *api.Error {
 }
 
 // decodeQuery takes an empty value as not given, as a form would send it.
-func decodeQuery[T any](query url.Values, into *T) *api.Error {
-	fields, names := reflect.ValueOf(into).Elem(), namesOf(reflect.TypeFor[T]())
+func decodeQuery(query url.Values, into any) *api.Error {
+	fields, names := reflect.ValueOf(into).Elem(), namesOf(reflect.TypeOf(into).Elem())
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		i, values := slices.Index(names, name), query[name]
 		switch {
 		case i < 0:
 			return unknownField(name, names)
 		case len(values) > 1:
-			return invalid(name, "is given twice")
+			return service.Invalid(name, "is given twice")
 		case values[0] == "":
 		case fields.Field(i).Kind() == reflect.String:
 			fields.Field(i).SetString(values[0])

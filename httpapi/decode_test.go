@@ -9,6 +9,8 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/keys"
+	"github.com/picketlock/picket/internal/service"
 )
 
 var badBodies = []struct{ body, field, says string }{
@@ -74,8 +76,8 @@ func FuzzDecodeBatch(f *testing.F) {
 		}
 		entry := fsm.Entry{Term: 1, Open: true, Budget: 1000, MaxClaims: 100}
 		for _, c := range batch.Calls {
-			if cmd := commandOf(&c, anonymousAdmin); c.Check() == nil && cmd.Op != 0 {
-				if _, count := kindOf(&c); count == 1 {
+			if kind, _ := service.KindOf(&c); kind != nil && c.Check() == nil {
+				if cmd := kind.Command(&c, &keys.Key{Role: keys.Admin}); cmd.Op != 0 {
 					entry.Commands = append(entry.Commands, cmd)
 				}
 			}

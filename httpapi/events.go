@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -10,101 +9,56 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/service"
 )
 
-const (
-	// streamPage is all that a stream holds for its reader. One that falls
-	// behind reads on in the shared history, until that has moved past it.
-	streamPage = 256
-	// streamCheck is how often a stream looks at its key and its node, and
-	// shows a quiet reader that it is alive.
-	streamCheck = time.Second
-)
+func acceptsEventStream(r *request) bool {
+	return strings.Contains(r.Header.Get("Accept"), "text/event-stream")
+}
 
-func (s *Server) events(r *request) *api.Error {
-	var query api.EventsRequest
-	if err := fromQuery(s, r, &query); err != nil {
-		return err
-	}
-	if !strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
-		return s.serveCall(r, api.Call{Events: &query})
-	}
+func (s *Server) streamEvents(r *request, query api.EventsRequest) *api.Error {
 	if last := r.Header.Get("Last-Event-ID"); last != "" {
 		after, err := strconv.ParseUint(last, 10, 63)
 		if err != nil {
-			return invalid("Last-Event-ID", "must be an event's revision")
+			return service.Invalid("Last-Event-ID", "must be an event's revision")
 		}
 		query.After = &after
 	}
-	waits := s.waitSlots(r)
-	if err := waits.acquire(); err != nil {
+	out := &eventStream{w: r.w}
+	err := s.service.Stream(r.Context(), &r.caller, query, out)
+	if err == nil || !out.started {
 		return err
 	}
-	defer waits.release()
-
-	// The leader checks the query and says what the present is. From there on
-	// any node can serve the stream, since all have the same history.
-	query.Limit = new(int64(1))
-	start := s.executeOne(r, api.Call{Events: &query})
-	if start.Error != nil {
-		return start.Error
-	}
-	setContentType(r.w, "text/event-stream")
-	out := &eventStream{r: r}
-	if err := s.stream(out, query.Prefix, valueOr(query.After, start.Events.Revision)); err != nil {
-		out.message("event: error", api.ErrorReply{Error: err})
-		out.send()
-	}
+	out.message("event: error", api.ErrorReply{Error: err})
+	out.send()
 	return nil
 }
 
-// stream returns why it dropped the reader, or nil if the reader went away.
-func (s *Server) stream(out *eventStream, prefix string, after uint64) *api.Error {
-	ctx, cancel := context.WithCancel(out.r.Context())
-	defer cancel()
-	defer context.AfterFunc(s.serving, cancel)()
-	ticker := time.NewTicker(streamCheck)
-	defer ticker.Stop()
-	// An id alone is no event, but gives the reader a place to resume from.
-	fmt.Fprintf(&out.pending, "id: %d\n\n", after)
-
-	for ready := time.Now(); ctx.Err() == nil; {
-		key, err := s.authenticate(out.r.Request)
-		if err != nil {
-			return err
-		}
-		page, more, err := s.readEvents(key, prefix, after, streamPage)
-		if err != nil {
-			return err
-		}
-		for _, e := range page.Events {
-			out.message(fmt.Sprintf("id: %d", e.Revision), e)
-		}
-		if !out.send() {
-			return nil
-		}
-		if after = page.Next; after < page.Revision {
-			continue
-		}
-		select {
-		case <-more:
-		case <-ctx.Done():
-		case <-ticker.C:
-			if s.node.Ready() {
-				ready = time.Now()
-			} else if time.Since(ready) > noLeaderTimeout {
-				return refusal(api.CodeUnavailable, "this node has lost touch with the leader; resume on another, after revision %d", after)
-			}
-			fmt.Fprintf(&out.pending, ": alive\nid: %d\n\n", after)
-		}
-	}
-	return refusal(api.CodeUnavailable, "this node is stopping; resume on another, after revision %d", after)
+// eventStream is a service.EventSink that writes server-sent events.
+type eventStream struct {
+	w       http.ResponseWriter
+	started bool
+	pending bytes.Buffer
 }
 
-// eventStream writes server-sent events.
-type eventStream struct {
-	r       *request
-	pending bytes.Buffer
+// Start sends an id with no data. That is no event, but the reader can resume from it.
+func (e *eventStream) Start(after uint64) bool {
+	e.started = true
+	setContentType(e.w, "text/event-stream")
+	fmt.Fprintf(&e.pending, "id: %d\n\n", after)
+	return e.send()
+}
+
+func (e *eventStream) Events(events []api.Event) bool {
+	for _, event := range events {
+		e.message(fmt.Sprintf("id: %d", event.Revision), event)
+	}
+	return e.send()
+}
+
+func (e *eventStream) KeepAlive(after uint64) bool {
+	fmt.Fprintf(&e.pending, ": alive\nid: %d\n\n", after)
+	return e.send()
 }
 
 func (e *eventStream) message(head string, data any) {
@@ -115,13 +69,10 @@ func (e *eventStream) message(head string, data any) {
 
 // send reports whether the reader took what was pending in time.
 func (e *eventStream) send() bool {
-	if e.pending.Len() == 0 {
-		return true
-	}
-	control := http.NewResponseController(e.r.w)
+	control := http.NewResponseController(e.w)
 	if control.SetWriteDeadline(time.Now().Add(writeTimeout)) != nil {
 		return false
 	}
-	_, err := e.pending.WriteTo(e.r.w)
+	_, err := e.pending.WriteTo(e.w)
 	return err == nil && control.Flush() == nil
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/service"
 )
 
 const (
@@ -22,11 +23,10 @@ const (
 	maxForwardedBody = 3 * api.MaxBodyBytes
 )
 
-// source fills a request from a part of the HTTP request. It refuses input in
-// the other parts, which would otherwise be ignored.
-type source[T any] func(s *Server, r *request, into *T) *api.Error
+// Each from… method fills the struct that into points to, from one part of the
+// HTTP request. It refuses input in the other parts, which would be ignored.
 
-func fromBody[T any](s *Server, r *request, into *T) *api.Error {
+func (s *Server) fromBody(r *request, into any) *api.Error {
 	body, err := s.readBody(r)
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func fromBody[T any](s *Server, r *request, into *T) *api.Error {
 }
 
 // fromOptionalBody is for a request that has a default for every field.
-func fromOptionalBody[T any](s *Server, r *request, into *T) *api.Error {
+func (s *Server) fromOptionalBody(r *request, into any) *api.Error {
 	body, err := s.readBody(r)
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
@@ -43,12 +43,13 @@ func fromOptionalBody[T any](s *Server, r *request, into *T) *api.Error {
 	return decodeJSON(body, into)
 }
 
-func fromPath(s *Server, r *request, into *api.IDRequest) *api.Error {
-	into.ID = mux.Vars(r.Request)["id"]
-	return fromOptionalBody(s, r, new(struct{}))
+// fromPath is for an api.IDRequest.
+func (s *Server) fromPath(r *request, into any) *api.Error {
+	into.(*api.IDRequest).ID = mux.Vars(r.Request)["id"]
+	return s.fromOptionalBody(r, new(struct{}))
 }
 
-// hasBody may have to read, since a body in chunks states no length.
+// hasBody may have to read, since a chunked body states no length.
 func (s *Server) hasBody(r *request) bool {
 	if r.ContentLength >= 0 {
 		return r.ContentLength > 0
@@ -58,13 +59,13 @@ func (s *Server) hasBody(r *request) bool {
 	return n > 0
 }
 
-func fromQuery[T any](s *Server, r *request, into *T) *api.Error {
+func (s *Server) fromQuery(r *request, into any) *api.Error {
 	if s.hasBody(r) {
-		return refusal(api.CodeInvalid, "this route takes its fields in the query, not in a body; with curl, add -G")
+		return service.Refusal(api.CodeInvalid, "this route takes its fields in the query, not in a body; with curl, add -G")
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return refusal(api.CodeInvalid, "the query is malformed (%v): percent-encode each value, as curl's --data-urlencode does", err)
+		return service.Refusal(api.CodeInvalid, "the query is malformed (%v): percent-encode each value, as curl's --data-urlencode does", err)
 	}
 	return decodeQuery(query, into)
 }
@@ -72,10 +73,10 @@ func fromQuery[T any](s *Server, r *request, into *T) *api.Error {
 // readBody returns the body as UTF-8, whatever byte-order mark it began with.
 func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 	if r.URL.RawQuery != "" {
-		return nil, refusal(api.CodeInvalid, "this route takes no query: put its fields in the JSON body")
+		return nil, service.Refusal(api.CodeInvalid, "this route takes no query: put its fields in the JSON body")
 	}
 	limit := int64(api.MaxBodyBytes)
-	if r.forwarded() {
+	if r.caller.Forwarded {
 		limit = maxForwardedBody
 	}
 	if r.ContentLength > limit {
@@ -88,10 +89,10 @@ func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 	in := http.MaxBytesReader(r.w, r.Body, limit)
 	n, err := body.ReadFrom(io.LimitReader(in, smallBody))
 	if n == smallBody {
-		if !s.largeBodies.acquire() {
-			return nil, overloaded("this node is reading too many large bodies")
+		if !s.largeBodies.TryAcquire(1) {
+			return nil, service.Overloaded("this node is reading too many large bodies")
 		}
-		defer s.largeBodies.release()
+		defer s.largeBodies.Release(1)
 		body.Grow(int(max(r.ContentLength-n, 0)) + bytes.MinRead)
 		_, err = body.ReadFrom(in)
 	}
@@ -100,7 +101,7 @@ func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 		return nil, tooLarge()
 	case err != nil:
 		// Not invalid: after a pause of this node, the fault is not the caller's.
-		return nil, refusal(api.CodeUnavailable, "the body did not arrive whole within %v; nothing was done, so send it again", readTimeout)
+		return nil, service.Refusal(api.CodeUnavailable, "the body did not arrive whole within %v; nothing was done, so send it again", readTimeout)
 	}
 	return toUTF8(body.Bytes())
 }
@@ -117,11 +118,11 @@ func toUTF8(body []byte) ([]byte, *api.Error) {
 	utf16 := unicode.UTF16(order, unicode.ExpectBOM)
 	text, _ := utf16.NewDecoder().Bytes(body)
 	if again, _ := utf16.NewEncoder().Bytes(text); len(body) > 2 && !bytes.Equal(again, body) {
-		return nil, refusal(api.CodeInvalid, "the body begins as UTF-16, but has a lone surrogate or half a character: send it as UTF-8")
+		return nil, service.Refusal(api.CodeInvalid, "the body begins as UTF-16, but has a lone surrogate or half a character: send it as UTF-8")
 	}
 	return text, nil
 }
 
 func tooLarge() *api.Error {
-	return refusal(api.CodeTooLarge, "the body must be at most %d bytes (1 MiB)", api.MaxBodyBytes)
+	return service.Refusal(api.CodeTooLarge, "the body must be at most %d bytes (1 MiB)", api.MaxBodyBytes)
 }

@@ -38,8 +38,8 @@ func TestBodyInChunksIsNotIgnored(t *testing.T) {
 	s := &Server{connections: newConnections(1)}
 	for body, refused := range map[string]bool{`{"prefix":"a"}`: true, "": false} {
 		// A reader of unknown length makes a request in chunks.
-		r := httptest.NewRequestWithContext(withConnection(t.Context(), nil), http.MethodGet, "/v1/locks", io.MultiReader(strings.NewReader(body)))
-		if err := fromQuery(s, &request{Request: r}, new(api.LocksRequest)); (err != nil) != refused {
+		r := httptest.NewRequestWithContext(s.connections.withConnection(t.Context(), nil), http.MethodGet, "/v1/locks", io.MultiReader(strings.NewReader(body)))
+		if err := s.fromQuery(&request{Request: r}, new(api.LocksRequest)); (err != nil) != refused {
 			t.Errorf("%q: got %v", body, err)
 		}
 	}

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -27,26 +26,6 @@ var statusOf = map[api.Code]int{
 	api.CodeOverloaded:       http.StatusTooManyRequests,
 	api.CodeUnavailable:      http.StatusServiceUnavailable,
 	api.CodeOutcomeUnknown:   http.StatusGatewayTimeout,
-}
-
-func refusal(code api.Code, format string, args ...any) *api.Error {
-	return &api.Error{Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-func forbidden(format string, args ...any) *api.Error {
-	return refusal(api.CodeForbidden, format, args...)
-}
-
-func overloaded(why string) *api.Error {
-	return refusal(api.CodeOverloaded, "%s; nothing was done, so try again shortly", why)
-}
-
-func invalid(field, rule string) *api.Error {
-	return &api.Error{Code: api.CodeInvalid, Field: field, Message: field + " " + rule}
-}
-
-func unavailable() *api.Error {
-	return refusal(api.CodeUnavailable, "this node cannot reach a leader with a quorum, or is stopping; nothing was done, so try another node, or later")
 }
 
 func writeError(w http.ResponseWriter, err *api.Error) {
@@ -80,9 +59,9 @@ func newEncoder(w io.Writer) *json.Encoder {
 	return e
 }
 
-// setWriteDeadline bounds the time for what is written next, so that a caller who
-// stops reading does not keep its connection. HTTP/2 has a bound of its own for
-// that, though not for one stream of a connection that is still read.
+// setWriteDeadline bounds the time for the next write, so that a caller who stops
+// reading loses its connection. HTTP/2 has WriteByteTimeout for that, which
+// covers the connection but not one unread stream on it.
 func (r *request) setWriteDeadline() {
 	if r.ProtoMajor == 1 {
 		_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // fails only if closed

@@ -9,24 +9,19 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/httpapi/ui"
-	"github.com/picketlock/picket/internal/keys"
-	"github.com/picketlock/picket/raft"
+	"github.com/picketlock/picket/internal/service"
 )
 
 //go:embed openapi.json
 var openAPI []byte
 
-// request is an HTTP request whose caller is known.
+// request is an HTTP request with its reply and its caller.
 type request struct {
 	*http.Request
 	w http.ResponseWriter
-	// key is nil on a route that needs none.
-	key *keys.Key
+	// caller is zero on a public route.
+	caller service.Caller
 }
-
-// forwarded reports whether a follower sent the request, which must then go
-// no further. The header gives no rights, so it needs no proof.
-func (r *request) forwarded() bool { return r.Header.Get(raft.FromHeader) != "" }
 
 // route.serve returns an error only if it has written nothing.
 type route struct {
@@ -35,23 +30,18 @@ type route struct {
 	serve        func(*Server, *request) *api.Error
 }
 
-// routes are tried in order, so the busiest come first. A lock's name is never
-// part of a path, where routers and proxies would tidy it into another.
-var routes = []route{
-	{method: http.MethodPost, path: "/v1/batch", serve: (*Server).batch},
-	{method: http.MethodPost, path: "/v1/acquire", serve: single(fromBody, func(c *api.Call) **api.AcquireRequest { return &c.Acquire })},
-	{method: http.MethodPost, path: "/v1/release", serve: single(fromBody, func(c *api.Call) **api.IDRequest { return &c.Release })},
-	{method: http.MethodPost, path: "/v1/renew", serve: single(fromBody, func(c *api.Call) **api.IDRequest { return &c.Renew })},
-	{method: http.MethodGet, path: "/v1/validate", serve: single(fromQuery, func(c *api.Call) **api.ValidateRequest { return &c.Validate })},
-	{method: http.MethodPost, path: "/v1/sessions/{id}/renew", serve: single(fromPath, func(c *api.Call) **api.IDRequest { return &c.RenewSession })},
-	{method: http.MethodPost, path: "/v1/sessions", serve: single(fromOptionalBody, func(c *api.Call) **api.SessionRequest { return &c.OpenSession })},
-	{method: http.MethodDelete, path: "/v1/sessions/{id}", serve: single(fromPath, func(c *api.Call) **api.IDRequest { return &c.CloseSession })},
-	{method: http.MethodGet, path: "/v1/sessions/{id}", serve: single(fromPath, func(c *api.Call) **api.IDRequest { return &c.Session })},
-	{method: http.MethodGet, path: "/v1/sessions", serve: single(fromQuery, func(c *api.Call) **api.SessionsRequest { return &c.Sessions })},
-	{method: http.MethodGet, path: "/v1/lock", serve: single(fromQuery, func(c *api.Call) **api.LockRequest { return &c.Lock })},
-	{method: http.MethodGet, path: "/v1/locks", serve: single(fromQuery, func(c *api.Call) **api.LocksRequest { return &c.Locks })},
-	{method: http.MethodPost, path: "/v1/revoke", serve: single(fromBody, func(c *api.Call) **api.RevokeRequest { return &c.Revoke })},
-	{method: http.MethodGet, path: "/v1/events", serve: (*Server).events},
+// routes are matched in order, so the most frequent come first. A lock's name is
+// never part of a path, where routers and proxies would normalize it into another.
+var routes = func() []route {
+	all := []route{{method: http.MethodPost, path: "/v1/batch", serve: (*Server).batch}}
+	for kind := range service.Kinds() {
+		all = append(all, callRoute(kind))
+	}
+	return append(all, nodeRoutes...)
+}()
+
+// nodeRoutes are the routes that are not calls on locks.
+var nodeRoutes = []route{
 	{method: http.MethodGet, path: "/v1/status", serve: (*Server).status},
 	{method: http.MethodGet, path: "/v1/members", serve: (*Server).listMembers},
 	{method: http.MethodPost, path: "/v1/members", serve: (*Server).addMember},
@@ -63,7 +53,7 @@ var routes = []route{
 	{method: http.MethodGet, path: "/openapi.json", public: true, serve: (*Server).description},
 }
 
-// Routes lists each route as "METHOD /path", but for the dashboard's files
+// Routes lists each route as "METHOD /path", except for the dashboard's files
 // and the peers' endpoint.
 func Routes() []string {
 	var list []string
@@ -84,7 +74,7 @@ func (s *Server) newRouter() *mux.Router {
 	}
 	router.PathPrefix("/raft/").HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.node.ServePeer(w, r); err != nil {
-			writeError(w, forbidden("%v", err))
+			writeError(w, service.Forbidden("%v", err))
 		}
 	})
 	router.PathPrefix("/ui/").Handler(ui.Handler()).Methods(http.MethodGet, http.MethodHead)
@@ -101,7 +91,7 @@ func (s *Server) routeHandler(rt route) http.Handler {
 		req := &request{Request: r, w: w}
 		var err *api.Error
 		if !rt.public {
-			req.key, err = s.authenticate(r)
+			err = s.authenticate(req)
 		}
 		if err == nil {
 			err = rt.serve(s, req)
@@ -122,11 +112,11 @@ func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if allowed == nil {
-		writeError(w, refusal(api.CodeNotFound, "there is no such route; /openapi.json lists them"))
+		writeError(w, service.Refusal(api.CodeNotFound, "there is no such route; /openapi.json lists them"))
 		return
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	writeError(w, refusal(api.CodeMethodNotAllowed, "this route takes %s, not %s", strings.Join(allowed, " or "), r.Method))
+	writeError(w, service.Refusal(api.CodeMethodNotAllowed, "this route takes %s, not %s", strings.Join(allowed, " or "), r.Method))
 }
 
 func (s *Server) status(r *request) *api.Error {
@@ -145,7 +135,7 @@ type probeReply struct {
 
 func (s *Server) healthy(r *request) *api.Error {
 	if s.node.Err() != nil {
-		return refusal(api.CodeUnavailable, "this node has failed; its log says why")
+		return service.Refusal(api.CodeUnavailable, "this node has failed; its log says why")
 	}
 	writeJSON(r.w, http.StatusOK, probeReply{true})
 	return nil
@@ -153,7 +143,7 @@ func (s *Server) healthy(r *request) *api.Error {
 
 func (s *Server) ready(r *request) *api.Error {
 	if !s.node.Ready() {
-		return refusal(api.CodeUnavailable, "this node has not caught up with a leader, or is stopping; see /v1/status")
+		return service.Refusal(api.CodeUnavailable, "this node has not caught up with a leader, or is stopping; see /v1/status")
 	}
 	writeJSON(r.w, http.StatusOK, probeReply{true})
 	return nil

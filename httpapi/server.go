@@ -1,7 +1,16 @@
-// Package httpapi is a node's HTTP interface: routes, keys, limits, and the
-// forwarding that lets any node answer.
+// Package httpapi is a node's HTTP front. It decodes requests, hands them to the
+// lock service, and encodes the answers as JSON, as lines of a batch, or as
+// server-sent events.
 //
-// It is the server's own, and not meant for other programs.
+// Authorization, retries and forwarding belong to the service, and so hold for
+// every front. This package keeps what is particular to HTTP: routes, which come
+// from the service's table of calls; strict decoding (decode.go); the Host and
+// Origin checks that protect a node from web pages; and limits on connections
+// and bodies (connections.go, input.go). It also serves the dashboard, and hands
+// peers' connections to package raft.
+//
+// Programs that take locks use package client. What this package exports keeps
+// working in later releases.
 package httpapi
 
 import (
@@ -15,16 +24,18 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/semaphore"
 
-	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/forward"
 	"github.com/picketlock/picket/internal/keys"
+	"github.com/picketlock/picket/internal/service"
 	"github.com/picketlock/picket/raft"
 )
 
 const (
 	nodeHeader    = "Picket-Node"
 	leaderHeader  = "Picket-Leader"
-	clusterHeader = "Picket-Cluster"
+	clusterHeader = forward.ClusterHeader
 
 	// readTimeout covers a request's headers and body. It does not cut a wait.
 	readTimeout  = 10 * time.Second
@@ -32,17 +43,18 @@ const (
 	idleTimeout  = 2 * time.Minute
 	maxStreams   = 20_000
 	maxHeader    = 32 << 10
-	// waitGrace lets a call that may wait, but need not, finish on a node that
-	// is stopping.
+	// waitGrace is how long a stopping node lets waits go on, so that an acquire
+	// of a free lock still gets its grant.
 	waitGrace = 200 * time.Millisecond
 )
 
 // Config describes a node's HTTP interface.
 type Config struct {
 	Node *raft.Node
-	// Keys is nil if keys are off.
+	// Keys is nil if keys are off. It is used only without Service.
 	Keys *keys.Ring
-	// DialLeader opens a connection for HTTP/2, and TLS says of which kind.
+	// DialLeader opens a connection for HTTP/2, and TLS says of which kind. They
+	// are used only without Service.
 	DialLeader func(ctx context.Context, to raft.Peer) (net.Conn, error)
 	TLS        bool
 	// Hosts are this node's own names. Exposed says that it listens beyond
@@ -51,44 +63,43 @@ type Config struct {
 	Exposed bool
 
 	MaxConnections int
-	MaxWaits       int
-	Metrics        *prometheus.Registry
-	Log            *slog.Logger
+	// MaxWaits is used only without Service.
+	MaxWaits int
+	Metrics  *prometheus.Registry
+	Log      *slog.Logger
+
+	// Service answers the calls. If it is nil, New makes one for Node.
+	Service *service.Service
 }
 
 // Server serves one node.
 type Server struct {
 	config         Config
 	node           *raft.Node
+	service        *service.Service
 	http           *http.Server
 	router         *mux.Router
 	origins        http.CrossOriginProtection
-	relay          relay
 	metricsHandler http.Handler
-	calls          *prometheus.CounterVec
 
 	connections *connections
-	// waits counts calls that may wait, and streams. waitingConns counts the
-	// connections that they keep open.
-	waits, waitingConns, largeBodies slots
-
-	// serving ends when the server stops, and ends every wait.
-	serving     context.Context
-	stopServing context.CancelFunc
+	largeBodies *semaphore.Weighted
 }
 
 // New returns a server that is ready for Serve.
 func New(config Config) *Server {
-	s := &Server{
-		config: config, node: config.Node, relay: relay{dial: config.DialLeader, tls: config.TLS},
-		connections:    newConnections(config.MaxConnections),
-		metricsHandler: promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}),
+	if config.Service == nil {
+		config.Service = serviceFromConfig(config)
 	}
-	s.waits.limit = int64(config.MaxWaits)
-	s.waitingConns.limit = int64(config.MaxConnections * 3 / 4) // the rest are for renewals and peers
-	s.largeBodies.limit = maxLargeBodies
-	s.serving, s.stopServing = context.WithCancel(context.Background())
-	s.registerMetrics()
+	s := &Server{
+		config: config, node: config.Node, service: config.Service,
+		metricsHandler: promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}),
+		connections:    newConnections(config.MaxConnections),
+		largeBodies:    semaphore.NewWeighted(maxLargeBodies),
+	}
+	config.Metrics.MustRegister(prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "picket_connections", Help: "Open connections of clients."},
+		func() float64 { return float64(s.connections.count()) }))
 	s.router = s.newRouter()
 
 	var protocols http.Protocols
@@ -102,7 +113,7 @@ func New(config Config) *Server {
 			MaxConcurrentStreams: maxStreams, WriteByteTimeout: writeTimeout,
 			MaxReceiveBufferPerConnection: 4 << 20, SendPingTimeout: 15 * time.Second,
 		},
-		ConnState: s.connections.track, ConnContext: withConnection,
+		ConnState: s.connections.track, ConnContext: s.connections.withConnection,
 		ErrorLog: slog.NewLogLogger(serverLog{config.Log.Handler()}, slog.LevelError),
 	}
 	return s
@@ -127,9 +138,9 @@ func (s *Server) Serve(l net.Listener) error { return s.http.Serve(l) }
 // Close lets calls finish until ctx ends. Those that wait are told to go to
 // another node.
 func (s *Server) Close(ctx context.Context) {
-	defer s.stopServing()
+	defer s.service.EndWaits()
 	defer time.AfterFunc(waitGrace, func() {
-		s.stopServing()
+		s.service.EndWaits()
 		s.connections.closeUnused()
 	}).Stop()
 	if s.http.Shutdown(ctx) != nil {
@@ -143,7 +154,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	h["X-Content-Type-Options"] = []string{"nosniff"}
 	s.setLeaderHeader(w)
 	if err := s.origins.Check(r); err != nil {
-		writeError(w, forbidden("a web page of another origin may not call this node"))
+		writeError(w, service.Forbidden("a web page of another origin may not call this node"))
 		return
 	}
 	s.router.ServeHTTP(w, r)
@@ -154,19 +165,4 @@ func (s *Server) setLeaderHeader(w http.ResponseWriter) {
 	if leader := s.node.View().Leader.Name; leader != "" {
 		w.Header()[leaderHeader] = []string{leader}
 	}
-}
-
-func (s *Server) registerMetrics() {
-	s.calls = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "picket_calls_total", Help: "Calls by outcome, which is ok or an error's code. The first node to get a call counts it.",
-	}, []string{"call", "outcome"})
-	for _, outcome := range []api.Code{"ok", api.CodeBusy, api.CodeOverloaded, api.CodeUnavailable, api.CodeOutcomeUnknown} {
-		s.calls.WithLabelValues("acquire", string(outcome)) // so that a rate sees the first
-	}
-	s.config.Metrics.MustRegister(s.calls,
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_connections", Help: "Open connections of clients."},
-			func() float64 { return float64(s.connections.count()) }),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_open_waits", Help: "Calls that may wait, and event streams, open on this node."},
-			func() float64 { return float64(s.waits.inUse.Load()) }),
-	)
 }

@@ -1,6 +1,5 @@
 // Package ui serves the dashboard: static files that are embedded as they were
-// written, and that read the cluster through its public routes alone. It is
-// the server's own, and not meant for other programs.
+// written, and that read the cluster through its public routes alone.
 package ui
 
 import (

@@ -16,12 +16,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/picketlock/picket/httpapi"
+	"github.com/picketlock/picket/internal/forward"
+	"github.com/picketlock/picket/internal/service"
 	"github.com/picketlock/picket/internal/version"
 	"github.com/picketlock/picket/raft"
 )
 
 const (
-	handOverTimeout = 3 * time.Second
+	transferTimeout = 3 * time.Second
 	drainTimeout    = 4 * time.Second
 )
 
@@ -104,10 +106,14 @@ func (n *Node) wire(c *Config) error {
 		return err
 	}
 	n.listener = security.wrap(n.listener)
+	locks := service.New(service.Config{
+		Node: service.RaftNode(n.raft), Forwarder: forward.New(n.raft, security.dialer(c.Dial, "h2"), security.certs != nil),
+		Keys: security.keys, MaxWaits: c.MaxWaits, Metrics: registry,
+	})
 	n.http = httpapi.New(httpapi.Config{
-		Node: n.raft, Keys: security.keys, DialLeader: security.dialer(c.Dial, "h2"), TLS: security.certs != nil,
+		Node: n.raft, Service: locks,
 		Hosts: []string{hostOf(c.Listen), hostOf(addressIn(c.Peers, c.Name))}, Exposed: exposed,
-		MaxConnections: c.MaxConnections, MaxWaits: c.MaxWaits, Metrics: registry, Log: c.Log,
+		MaxConnections: c.MaxConnections, Metrics: registry, Log: c.Log,
 	})
 	return nil
 }
@@ -149,12 +155,12 @@ func (n *Node) run() {
 	cause := context.Cause(n.stopping)
 	drain := drainTimeout / 8 // enough to tell waiters to go elsewhere
 	if errors.Is(cause, errLeave) {
-		ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), transferTimeout)
 		defer cancel()
 		n.raft.Leave(ctx)
 		drain = drainTimeout
 	}
-	// Raft runs on meanwhile, so calls in hand still reach the leader.
+	// Raft runs on meanwhile, so calls in progress still reach the leader.
 	ctx, cancel := context.WithTimeout(context.Background(), drain)
 	defer cancel()
 	n.http.Close(ctx)
@@ -183,10 +189,10 @@ func (n *Node) Err() error {
 	}
 }
 
-// Leave hands over the lead, lets calls finish, and stops the node.
+// Leave transfers leadership, lets calls finish, and stops the node.
 func (n *Node) Leave() error { return n.stopFor(errLeave) }
 
-// Close stops the node with no hand-over. It may be called more than once.
+// Close stops the node with no leadership transfer. It may be called more than once.
 func (n *Node) Close() error { return n.stopFor(errClose) }
 
 func (n *Node) stopFor(cause error) error {

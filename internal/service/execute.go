@@ -1,0 +1,160 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"github.com/picketlock/picket/api"
+)
+
+// parkedTime tells a wait that a leader had accepted from an attempt that just
+// failed: only the first keeps the leader's reply open for so long.
+const parkedTime = time.Second
+
+// call is one call on its way to a leader.
+type call struct {
+	api.Call
+	kind   *Kind
+	index  int
+	waitMs int64 // as the caller asked; above zero only while it has a wait slot
+	// mayHaveApplied says that an attempt's outcome is unknown. Every write has
+	// an id before its first attempt, so another attempt is safe.
+	mayHaveApplied bool
+	answered       bool
+}
+
+// execution is the operation that carries the calls of one request.
+type execution struct {
+	service *Service
+	caller  *Caller
+	sink    Sink
+	waits   waitSlots
+	pending []*call
+	// heldMs is the time from the request's arrival to the present attempt.
+	heldMs int64
+}
+
+// Execute gives the sink exactly one answer for each call, in any order, and
+// then returns. The calls are independent: each succeeds or fails alone.
+// Execute may change the requests that the calls point to.
+func (s *Service) Execute(ctx context.Context, caller *Caller, calls []api.Call, sink Sink) {
+	x := &execution{service: s, caller: caller, sink: sink, waits: waitSlots{service: s, conn: caller.Conn}}
+	x.pending = make([]*call, len(calls))
+	for i := range calls {
+		c := &call{Call: calls[i], index: i}
+		x.pending[i] = c
+		if err := x.prepare(c); err != nil {
+			x.refuse(c, err)
+		}
+	}
+	if x.waits.inUse > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = cancelWith(ctx, s.accepting)
+		defer cancel()
+	}
+	if x.dropAnswered() {
+		s.retryAcrossLeaders(ctx, caller.Forwarded, x)
+	}
+	for _, c := range x.pending {
+		x.refuse(c, unavailable())
+	}
+}
+
+// ExecuteOne is Execute for a single call.
+func (s *Service) ExecuteOne(ctx context.Context, caller *Caller, c api.Call) *api.Answer {
+	var sink oneAnswer
+	s.Execute(ctx, caller, []api.Call{c}, &sink)
+	return sink.answer
+}
+
+type oneAnswer struct{ answer *api.Answer }
+
+func (o *oneAnswer) Add(a *api.Answer) { o.answer = a }
+func (*oneAnswer) Flush()              {}
+func (*oneAnswer) Acknowledge()        {}
+
+// prepare checks a call, and fills in what must be the same in every attempt.
+func (x *execution) prepare(c *call) *api.Error {
+	c.kind, _ = KindOf(&c.Call)
+	if err := c.Check(); err != nil {
+		return err
+	}
+	if err := authorize(x.caller, c.kind, &c.Call); err != nil {
+		return err
+	}
+	k := c.kind
+	if k.waitMs != nil && *k.waitMs(&c.Call) > 0 {
+		if err := x.waits.acquire(); err != nil {
+			return err
+		}
+		c.waitMs = *k.waitMs(&c.Call)
+	}
+	if k.id != nil && *k.id(&c.Call) == "" {
+		*k.id(&c.Call) = rand.Text()
+	}
+	if k.setDefaults != nil {
+		k.setDefaults(&c.Call, x.caller)
+	}
+	return nil
+}
+
+// dropAnswered reports whether any call is still pending. If so it sends on the
+// answers so far, which must not wait for it.
+func (x *execution) dropAnswered() bool {
+	x.pending = slices.DeleteFunc(x.pending, func(c *call) bool { return c.answered })
+	if len(x.pending) == 0 {
+		return false
+	}
+	x.sink.Flush()
+	return true
+}
+
+// beginAttempt takes the time already held off each wait, and returns the present time.
+func (x *execution) beginAttempt(held time.Duration) time.Time {
+	x.heldMs = held.Milliseconds()
+	for _, c := range x.pending {
+		if c.waitMs > 0 {
+			*c.kind.waitMs(&c.Call) = max(c.waitMs-x.heldMs, 0)
+		}
+	}
+	return time.Now()
+}
+
+// endAttempt judges an attempt. reached says that the leader took the calls.
+func (x *execution) endAttempt(began time.Time, reached bool) verdict {
+	if !x.dropAnswered() {
+		return finished
+	}
+	longest := slices.MaxFunc(x.pending, func(a, b *call) int { return cmp.Compare(a.waitMs, b.waitMs) })
+	if reached && time.Since(began) > parkedTime && x.heldMs < longest.waitMs {
+		return retryWait
+	}
+	return retry
+}
+
+func (x *execution) refuse(c *call, err *api.Error) { x.answer(c, &api.Answer{Error: err}) }
+
+// answer is the one way out for every call.
+func (x *execution) answer(c *call, a *api.Answer) {
+	c.answered, a.Index = true, c.index
+	if c.waitMs > 0 {
+		x.waits.release()
+	}
+	switch {
+	case a.Error == nil && c.kind.leases != nil:
+		// The leader counts a lease from this attempt, and the caller from its own
+		// send. That came before the request arrived, so adding the time held here
+		// never promises more than the leader did.
+		for _, ms := range c.kind.leases(a) {
+			*ms += x.heldMs
+		}
+	case a.Error != nil && c.mayHaveApplied && c.kind.id != nil && (a.Error.Code == api.CodeUnavailable || a.Error.Code == api.CodeOverloaded):
+		// Those two codes promise that nothing was applied.
+		a.Error = outcomeUnknown(*c.kind.id(&c.Call))
+	}
+	x.service.Count(x.caller, c.kind, a.Error)
+	x.sink.Add(a)
+}

@@ -1,0 +1,92 @@
+package service
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/keys"
+)
+
+// Config describes a node's service.
+type Config struct {
+	Node      Node
+	Forwarder Forwarder
+	// Keys is nil if keys are off.
+	Keys *keys.Ring
+	// MaxWaits bounds the waiting calls and event streams on this node.
+	MaxWaits int
+	Metrics  prometheus.Registerer
+}
+
+// Service serves one node's callers. It is safe for concurrent use.
+type Service struct {
+	node      Node
+	forwarder Forwarder
+	keys      *keys.Ring
+	calls     *prometheus.CounterVec
+
+	maxWaits  int64
+	openWaits atomic.Int64
+
+	// accepting is cancelled by EndWaits.
+	accepting context.Context
+	endWaits  context.CancelFunc
+}
+
+// Sink takes the answers to one request. Its methods are called on the
+// goroutine that called Execute.
+type Sink interface {
+	// Add takes the answer to the call at Answer.Index.
+	Add(*api.Answer)
+	// Flush says that no more answers are ready now.
+	Flush()
+	// Acknowledge asks the front to tell the caller that its calls have
+	// arrived, although none may have an answer yet.
+	Acknowledge()
+}
+
+// New returns a service, and registers its metrics.
+func New(config Config) *Service {
+	s := &Service{node: config.Node, forwarder: config.Forwarder, keys: config.Keys, maxWaits: int64(config.MaxWaits)}
+	s.accepting, s.endWaits = context.WithCancel(context.Background())
+	s.calls = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "picket_calls_total", Help: "Calls by outcome, which is ok or an error's code. The first node to get a call counts it.",
+	}, []string{"call", "outcome"})
+	for _, outcome := range []api.Code{"ok", api.CodeBusy, api.CodeOverloaded, api.CodeUnavailable, api.CodeOutcomeUnknown} {
+		s.calls.WithLabelValues("acquire", string(outcome)) // start at zero, so that rate() sees the first increase
+	}
+	config.Metrics.MustRegister(s.calls,
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_open_waits", Help: "Calls that may wait, and event streams, open on this node."},
+			func() float64 { return float64(s.openWaits.Load()) }))
+	return s
+}
+
+// EndWaits ends every waiting call and event stream, now and from now on, with
+// an error that sends the caller to another node. Other calls are still served.
+func (s *Service) EndWaits() { s.endWaits() }
+
+// Count records a call's outcome in the metrics. Execute does so itself: a
+// front needs Count only for a call that it could not decode.
+func (s *Service) Count(caller *Caller, kind *Kind, err *api.Error) {
+	if caller.Forwarded || kind == nil {
+		return
+	}
+	outcome := "ok"
+	if err != nil {
+		outcome = string(err.Code)
+	}
+	s.calls.WithLabelValues(kind.Name, outcome).Inc()
+}
+
+// cancelWith returns a copy of ctx that is also cancelled when other is.
+func cancelWith(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
