@@ -15,24 +15,18 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/internal/reload"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // issue makes a certificate for n1 that is its own authority.
 func issue(life time.Duration) (cert, key string) {
 	private := ed25519.NewKeyFromSeed([]byte(rand.Text() + rand.Text())[:ed25519.SeedSize])
 	template := &x509.Certificate{DNSNames: []string{"n1"}, NotBefore: time.Now().Add(-48 * time.Hour), NotAfter: time.Now().Add(life)}
-	der := must(x509.CreateCertificate(rand.Reader, template, template, private.Public(), private))
+	der := must.Get(x509.CreateCertificate(rand.Reader, template, template, private.Public(), private))
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})),
-		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))}))
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must.Get(x509.MarshalPKCS8PrivateKey(private))}))
 }
 
 func write(t *testing.T, dir, name, text string) string {
@@ -46,7 +40,7 @@ func write(t *testing.T, dir, name, text string) string {
 // trustsItself checks the certificate that the source presents against the
 // authorities that it trusts.
 func trustsItself(s *Source) bool {
-	presented := must(s.Server().GetCertificate(&tls.ClientHelloInfo{}))
+	presented := must.Get(s.Server().GetCertificate(&tls.ClientHelloInfo{}))
 	_, err := presented.Leaf.Verify(x509.VerifyOptions{DNSName: "n1", Roots: s.Client().RootCAs})
 	return err == nil
 }
@@ -55,7 +49,7 @@ func TestRenewalOneFileAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, start := t.TempDir(), time.Now()
 		cert, key := issue(time.Hour)
-		source := must(Load(write(t, dir, "cert", cert), write(t, dir, "key", key), write(t, dir, "ca", cert), quiet))
+		source := must.Get(Load(write(t, dir, "cert", cert), write(t, dir, "key", key), write(t, dir, "ca", cert), quiet))
 		cert, key = issue(2 * time.Hour)
 		for _, step := range []struct {
 			file, text string
@@ -82,7 +76,7 @@ func TestFilesSavedOnWindows(t *testing.T) {
 	saved := func(name, text string) string {
 		return write(t, dir, name, "\uFEFF"+strings.ReplaceAll(text, "\n", "\r\n"))
 	}
-	if !trustsItself(must(Load(saved("cert", cert), saved("key", key), saved("ca", cert), quiet))) {
+	if !trustsItself(must.Get(Load(saved("cert", cert), saved("key", key), saved("ca", cert), quiet))) {
 		t.Error("the certificate does not verify")
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/picketlock/picket/internal/reload"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 // The fixture was written by `picket keys add`. It must open for ever.
@@ -29,14 +30,7 @@ var fixtureKeys = map[string]Key{
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func contents(path string) string { return string(must(os.ReadFile(path))) }
+func contents(path string) string { return string(must.Get(os.ReadFile(path))) }
 
 func save(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "keys.json")
@@ -51,7 +45,7 @@ func TestFormat1OpensHoweverItWasSaved(t *testing.T) {
 	for name, text := range map[string]string{
 		"as written":      text,
 		"BOM and CRLF":    "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
-		"UTF-16":          must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
+		"UTF-16":          must.Get(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
 		"capitals":        strings.NewReplacer(`"admin"`, `"Admin"`, "7e9245f", "7E9245F").Replace(text),
 		"blanks about it": "\n  " + text + "\n\n",
 	} {
@@ -68,7 +62,7 @@ func TestFormat1OpensHoweverItWasSaved(t *testing.T) {
 }
 
 func TestOnlyTheSecretOpensAKey(t *testing.T) {
-	ring := must(Open(fixture, quiet))
+	ring := must.Get(Open(fixture, quiet))
 	const storedHash = "7e9245f55f755f400a92f36fea11da6574593179097812725e328109c36d2044"
 	for _, secret := range []string{"", "ops", "picket_CODB743DRHGVVAVIN5YY6WZCP", storedHash} {
 		if key, ok := ring.Lookup(secret); ok {
@@ -107,7 +101,7 @@ func TestDoubtfulFileIsRefusedAndLeftAlone(t *testing.T) {
 				t.Errorf("%q for %q: got %v, want the path and %q", c.replacement, c.old, err, c.want)
 			}
 		}
-		if left := must(os.ReadDir(filepath.Dir(path))); contents(path) != bad || len(left) != 1 {
+		if left := must.Get(os.ReadDir(filepath.Dir(path))); contents(path) != bad || len(left) != 1 {
 			t.Errorf("%q for %q: the refused edit changed the folder: %v", c.replacement, c.old, left)
 		}
 	}
@@ -122,8 +116,8 @@ func TestEmptyFileTakesAKeyButServesNone(t *testing.T) {
 			t.Errorf("got %v, want a refusal of the empty file", err)
 		}
 	}
-	secret := must(Add(path, Key{Name: "first", Role: Read}))
-	if _, ok := must(Open(path, quiet)).Lookup(secret); !ok || strings.Contains(contents(path), secret) {
+	secret := must.Get(Add(path, Key{Name: "first", Role: Read}))
+	if _, ok := must.Get(Open(path, quiet)).Lookup(secret); !ok || strings.Contains(contents(path), secret) {
 		t.Errorf("found = %t; want the key found, and its secret absent from:\n%s", ok, contents(path))
 	}
 }
@@ -131,9 +125,9 @@ func TestEmptyFileTakesAKeyButServesNone(t *testing.T) {
 func TestRingFollowsEdits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "keys.json")
-		old := must(Add(path, Key{Name: "old", Role: Lock}))
-		ring := must(Open(path, quiet))
-		added := must(Add(path, Key{Name: "added", Role: Lock}))
+		old := must.Get(Add(path, Key{Name: "old", Role: Lock}))
+		ring := must.Get(Open(path, quiet))
+		added := must.Get(Add(path, Key{Name: "added", Role: Lock}))
 		if err := Remove(path, "old"); err != nil {
 			t.Fatal(err)
 		}
@@ -167,7 +161,7 @@ func TestOverlappingEditsLoseNothing(t *testing.T) {
 		if err := editors.Wait(); err != nil {
 			t.Fatal(err)
 		}
-		if list := must(List(path)); len(list) != 12 {
+		if list := must.Get(List(path)); len(list) != 12 {
 			t.Errorf("12 keys were added, and the file has %v", list)
 		}
 	})
@@ -176,7 +170,7 @@ func TestOverlappingEditsLoseNothing(t *testing.T) {
 func TestAbandonedEditIsNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		draft := save(t, "") + ".lock"
-		must(os.Create(draft)).Close()
+		must.Get(os.Create(draft)).Close()
 		_, err := Add(strings.TrimSuffix(draft, ".lock"), Key{Name: "k", Role: Read})
 		if err == nil || !strings.Contains(err.Error(), draft+" exists") {
 			t.Errorf("got %v, want the file to delete", err)
@@ -186,16 +180,16 @@ func TestAbandonedEditIsNamed(t *testing.T) {
 
 func TestEditKeepsModeAndLink(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "keys.json")
-	must(Add(path, Key{Name: "a", Role: Read}))
-	if mode := must(os.Stat(path)).Mode(); mode != 0o600 {
+	must.Get(Add(path, Key{Name: "a", Role: Read}))
+	if mode := must.Get(os.Stat(path)).Mode(); mode != 0o600 {
 		t.Errorf("a new file has mode %v", mode)
 	}
 	link := filepath.Join(t.TempDir(), "link")
 	if err := errors.Join(os.Chmod(path, 0o640), os.Symlink(path, link)); err != nil {
 		t.Fatal(err)
 	}
-	must(Add(link, Key{Name: "b", Role: Read}))
-	if mode, list := must(os.Stat(path)).Mode(), must(List(path)); mode != 0o640 || len(list) != 2 {
+	must.Get(Add(link, Key{Name: "b", Role: Read}))
+	if mode, list := must.Get(os.Stat(path)).Mode(), must.Get(List(path)); mode != 0o640 || len(list) != 2 {
 		t.Errorf("after an edit through a link, the file has mode %v and keys %v", mode, list)
 	}
 }
