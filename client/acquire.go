@@ -18,7 +18,7 @@ const (
 // acquisition is one call's effort to get a lock. It may take several claims,
 // one after another, since an outage can end a claim that waits.
 type acquisition struct {
-	errand
+	operation
 	client *Client
 	*options
 	chosenID bool
@@ -29,8 +29,8 @@ type acquisition struct {
 }
 
 func (c *Client) acquisition(ctx context.Context, o *options) acquisition {
-	a := acquisition{errand: c.errand(ctx, o.wait), client: c, options: o, chosenID: o.request.ID != ""}
-	a.alone = a.chosenID
+	a := acquisition{operation: c.operation(ctx, o.wait), client: c, options: o, chosenID: o.request.ID != ""}
+	a.unbatched = a.chosenID
 	return a
 }
 
@@ -43,8 +43,8 @@ func (c *Client) lock(ctx context.Context, o *options) (lock *Lock, err error) {
 		if !l.session {
 			l.extendLocked(a.sent, a.grant.LeaseMs)
 		}
-		if lock, err = a.claim.holdLocked(ctx, a.grant.Token); err == nil && !l.session {
-			c.router.spawn(l.keep)
+		if lock, err = a.claim.newLockLocked(ctx, a.grant.Token); err == nil && !l.session {
+			c.router.spawn(l.renewLoop)
 		}
 		return err
 	})
@@ -53,24 +53,24 @@ func (c *Client) lock(ctx context.Context, o *options) (lock *Lock, err error) {
 
 // run makes claims until one is granted and accept has taken it.
 func (a *acquisition) run(accept func() error) error {
-	if err := a.client.enter(); err != nil {
+	if err := a.client.beginAcquire(); err != nil {
 		return err
 	}
 	defer a.client.acquiring.Done()
 	for {
-		a.life, a.uncertain = a.client.life, false
-		if err := a.over(); err != nil {
+		a.life, a.mayHaveApplied = a.client.life, false
+		if err := a.stopReason(); err != nil {
 			return err
 		}
 		began := now()
-		err := a.ask()
+		err := a.claimOnce()
 		if err == nil {
 			if err = accept(); err == nil {
 				return nil
 			}
 		}
 		a.withdraw(err)
-		if !a.worthAnother(err, now()-began) {
+		if !a.shouldRequeue(err, now()-began) {
 			return err
 		}
 		if err := a.pauseAfterLoss(err); err != nil {
@@ -79,9 +79,9 @@ func (a *acquisition) run(accept func() error) error {
 	}
 }
 
-// ask makes one claim, and waits for its grant.
-func (a *acquisition) ask() error {
-	request := a.request // a copy, since a lane may still be reading the last
+// claimOnce makes one claim, and waits for its grant.
+func (a *acquisition) claimOnce() error {
+	request := a.request // a copy, since a batcher may still be reading the last
 	if !a.chosenID {
 		request.ID = rand.Text()
 	}
@@ -100,13 +100,13 @@ func (a *acquisition) ask() error {
 	request.WaitMs = milliseconds(a.waitLeft())
 	answer, err := a.do(api.Call{Acquire: &request})
 	if err != nil {
-		if busy := detailOf(err); a.uncertain && len(busy.Holders) > 0 {
+		if busy := detailOf(err); a.mayHaveApplied && len(busy.Holders) > 0 {
 			// The message for a repeat speaks of ids, which the caller never saw.
 			return refused(heldBy(*busy))
 		}
 		return err
 	}
-	a.grant, a.uncertain = *answer.Acquire, true
+	a.grant, a.mayHaveApplied = *answer.Acquire, true
 	if !l.session {
 		return a.refresh()
 	}
@@ -124,7 +124,7 @@ func (a *acquisition) register(request *api.AcquireRequest) {
 	defer c.mu.Unlock()
 	l := c.newLeaseLocked(request.ID, duration(*request.TTLMs))
 	if limit := request.MaxHoldMs; limit != nil && *limit <= *request.TTLMs {
-		l.ttl, l.capped = duration(*limit), true
+		l.ttl, l.atMaxHold = duration(*limit), true
 	}
 	l.addLocked(a.claim)
 }
@@ -139,7 +139,7 @@ func (a *acquisition) awaitSession(l *lease) error {
 		}
 	}
 	if a.claim.owner != "" {
-		return a.client.awaitOwner(&a.errand, a.claim.owner)
+		return a.client.awaitOwner(&a.operation, a.claim.owner)
 	}
 	return nil
 }
@@ -151,11 +151,11 @@ func (a *acquisition) refresh() error {
 	if a.sent+length-length/driftShare-now() > a.claim.lease.ttl*2/3 {
 		return nil
 	}
-	e := a.client.errand(a.ctx, 0)
-	e.track = leaseTrack
-	answer, err := e.do(api.Call{Renew: &api.IDRequest{ID: a.claim.id}})
+	op := a.client.operation(a.ctx, 0)
+	op.track = leaseTrack
+	answer, err := op.do(api.Call{Renew: &api.IDRequest{ID: a.claim.id}})
 	if err == nil {
-		a.sent, a.grant.LeaseMs = e.sent, answer.Renew.LeaseMs
+		a.sent, a.grant.LeaseMs = op.sent, answer.Renew.LeaseMs
 	}
 	return err
 }
@@ -166,17 +166,17 @@ func (a *acquisition) withdraw(err error) {
 	if refusal := detailOf(err); l.session && refusal.Reason == api.ReasonSessionEnded {
 		l.end(l.lossOf(refusal))
 	}
-	if a.uncertain && !a.chosenID && !errors.Is(err, ErrBusy) && !errors.Is(err, ErrDeadlock) {
-		a.claim.drop()
+	if a.mayHaveApplied && !a.chosenID && !errors.Is(err, ErrBusy) && !errors.Is(err, ErrDeadlock) {
+		a.claim.releaseInBackground()
 	} else {
 		a.claim.remove()
 	}
 }
 
-// worthAnother reports whether a claim failed for a reason that is not the
+// shouldRequeue reports whether a claim failed for a reason that is not the
 // caller's concern: it lapsed in an outage, or outlasted the longest wait that
 // one claim can have.
-func (a *acquisition) worthAnother(err error, lasted time.Duration) bool {
+func (a *acquisition) shouldRequeue(err error, lasted time.Duration) bool {
 	if a.chosenID || a.ctx.Err() != nil {
 		return false
 	}

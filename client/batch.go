@@ -39,81 +39,81 @@ type attempt struct {
 	settled atomic.Bool // answered, failed, or given up by its caller
 }
 
-// lane packs the calls that are ready at the same moment into one request. It
+// batcher packs the calls that are ready at the same moment into one request. It
 // never waits for more calls, nor for an earlier request, so a lone call
 // leaves at once and a parked one holds up nothing.
-type lane struct {
+type batcher struct {
 	router *router
 	track  track
 
-	// handing is held, shared, while answers that have arrived are handed out.
-	handing sync.RWMutex
+	// delivering is held, shared, while answers that have arrived are handed out.
+	delivering sync.RWMutex
 
 	mu    sync.Mutex
 	queue []*attempt // not empty only while a flush is on its way
 }
 
-func (ln *lane) submit(a *attempt) {
-	ln.mu.Lock()
-	ln.queue = append(ln.queue, a)
-	first := len(ln.queue) == 1
-	ln.mu.Unlock()
+func (bt *batcher) submit(a *attempt) {
+	bt.mu.Lock()
+	bt.queue = append(bt.queue, a)
+	first := len(bt.queue) == 1
+	bt.mu.Unlock()
 	if first {
-		ln.router.spawn(ln.flush)
+		bt.router.spawn(bt.flush)
 	}
 }
 
 // flush lets the callers that one commit wakes share a request, which costs as
 // much as dozens of calls. It gives way to the answers that have arrived, and
 // then to their callers, for as long as that adds calls.
-func (ln *lane) flush() {
+func (bt *batcher) flush() {
 	for turn, seen := 1, 1; ; turn++ {
 		runtime.Gosched()
-		ln.handing.Lock()
-		ln.mu.Lock()
-		ln.handing.Unlock()
-		queue := ln.queue
+		bt.delivering.Lock()
+		bt.mu.Lock()
+		bt.delivering.Unlock()
+		queue := bt.queue
 		if len(queue) == seen || turn == flushTurns {
-			ln.queue = nil
-			ln.mu.Unlock()
-			ln.send(queue)
+			bt.queue = nil
+			bt.mu.Unlock()
+			bt.send(queue)
 			return
 		}
 		seen = len(queue)
-		ln.mu.Unlock()
+		bt.mu.Unlock()
 	}
 }
 
-// arrivals is a reply whose reader holds handing, except while it waits.
-type arrivals struct {
-	reply   io.Reader
-	handing *sync.RWMutex
+// deliveringReader is a reply whose reader holds delivering, except while it waits.
+type deliveringReader struct {
+	reply      io.Reader
+	delivering *sync.RWMutex
 }
 
-func (a arrivals) Read(p []byte) (int, error) {
-	a.handing.RUnlock()
-	defer a.handing.RLock()
+func (a deliveringReader) Read(p []byte) (int, error) {
+	a.delivering.RUnlock()
+	defer a.delivering.RLock()
 	return a.reply.Read(p)
 }
 
 // send makes one request of as many attempts as fit, and more of the rest.
-func (ln *lane) send(attempts []*attempt) {
-	b := &batch{link: ln.router.current.Load()}
+func (bt *batcher) send(attempts []*attempt) {
+	b := &batch{link: bt.router.current.Load()}
 	ctx, cancel := context.WithCancel(b.link.ctx)
 	defer cancel()
 	b.cancel = cancel
 	body, rest := b.pack(attempts)
 	if len(rest) > 0 {
-		ln.router.spawn(func() { ln.send(rest) })
+		bt.router.spawn(func() { bt.send(rest) })
 	}
 	if len(b.attempts) == 0 {
 		return
 	}
-	reply, err := b.link.send(ctx, request{track: ln.track, method: http.MethodPost, path: "/v1/batch", body: body})
+	reply, err := b.link.send(ctx, request{track: bt.track, method: http.MethodPost, path: "/v1/batch", body: body})
 	if err == nil {
-		ln.handing.RLock()
-		err = b.read(bufio.NewReaderSize(arrivals{reply, &ln.handing}, lineBytes*len(b.attempts)))
-		ln.handing.RUnlock()
+		bt.delivering.RLock()
+		err = b.read(bufio.NewReaderSize(deliveringReader{reply, &bt.delivering}, lineBytes*len(b.attempts)))
+		bt.delivering.RUnlock()
 		err = b.link.explain(err)
 		reply.Close()
 	}
@@ -128,9 +128,9 @@ type batch struct {
 	cancel   context.CancelFunc
 	attempts []*attempt
 
-	mu      sync.Mutex
-	awaited int  // attempts that are not settled
-	forsook bool // some caller has given up, so the reply may never end
+	mu           sync.Mutex
+	awaited      int  // attempts that are not settled
+	anyAbandoned bool // some caller has given up, so the reply may never end
 }
 
 func (b *batch) pack(attempts []*attempt) (body []byte, rest []*attempt) {
@@ -192,26 +192,26 @@ func (b *batch) settle(a *attempt, answer api.Answer, err error) {
 
 // countDown drops the request once all who are left in it have given up, and
 // reports whether it did.
-func (b *batch) countDown(givenUp bool) (dropped bool) {
+func (b *batch) countDown(abandoned bool) (dropped bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.awaited--
-	b.forsook = b.forsook || givenUp
-	if dropped = b.awaited == 0 && b.forsook; dropped {
+	b.anyAbandoned = b.anyAbandoned || abandoned
+	if dropped = b.awaited == 0 && b.anyAbandoned; dropped {
 		b.cancel()
 	}
 	return dropped
 }
 
-// giveUp withdraws an attempt. It returns the link that the attempt may have
+// abandon withdraws an attempt. It returns the link that the attempt may have
 // reached, or may yet, and nil if it is sure to reach none.
-func (a *attempt) giveUp() *link {
+func (a *attempt) abandon() *link {
 	b := a.batch.Swap(new(batch)) // which keeps it out of any batch to come
 	if b == nil {
 		return nil
 	}
-	over := !a.settled.CompareAndSwap(false, true) || b.countDown(true)
-	if over && !b.link.connected.Load() {
+	finished := !a.settled.CompareAndSwap(false, true) || b.countDown(true)
+	if finished && !b.link.connected.Load() {
 		return nil
 	}
 	return b.link

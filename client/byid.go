@@ -27,21 +27,21 @@ func (c *Client) Acquire(ctx context.Context, name string, opts ...Option) (api.
 // was called. It returns [ErrLost] if the claim has ended, and [ErrBusy] if it
 // still waits.
 func (c *Client) Renew(ctx context.Context, id string) (api.Renewal, error) {
-	e := c.errand(ctx, 0)
-	renewal, err := renewOnce(&e, id)
+	op := c.operation(ctx, 0)
+	renewal, err := renewOnce(&op, id)
 	if err == nil {
-		renewal.LeaseMs += (e.sent - e.began).Milliseconds()
+		renewal.LeaseMs += (op.sent - op.began).Milliseconds()
 	}
 	return renewal, err
 }
 
-func renewOnce(e *errand, id string) (api.Renewal, error) {
+func renewOnce(op *operation, id string) (api.Renewal, error) {
 	call := api.Call{Renew: &api.IDRequest{ID: id}}
 	if err := call.Check(); err != nil {
 		return api.Renewal{}, refused(err)
 	}
-	e.track = leaseTrack
-	answer, err := e.do(call)
+	op.track = leaseTrack
+	answer, err := op.do(call)
 	if err != nil {
 		return api.Renewal{}, err
 	}
@@ -51,8 +51,8 @@ func renewOnce(e *errand, id string) (api.Renewal, error) {
 // Attach renews a claim that is already held, and keeps renewing it. The claim
 // is only borrowed: [Lock.Unlock] releases it, but [Client.Close] does not.
 func (c *Client) Attach(ctx context.Context, id string) (*Lock, error) {
-	e := c.errand(ctx, 0)
-	renewal, err := renewOnce(&e, id)
+	op := c.operation(ctx, 0)
+	renewal, err := renewOnce(&op, id)
 	if err != nil {
 		return nil, err
 	}
@@ -60,16 +60,16 @@ func (c *Client) Attach(ctx context.Context, id string) (*Lock, error) {
 	defer c.mu.Unlock()
 	// The cluster does not tell the TTL. The lease is that, plus any time for
 	// which the request was held, so it is at least the part still to come.
-	l := c.newLeaseLocked(id, max(e.sent+duration(renewal.LeaseMs)-now(), 0))
+	l := c.newLeaseLocked(id, max(op.sent+duration(renewal.LeaseMs)-now(), 0))
 	l.borrowed = true
-	l.extendLocked(e.sent, renewal.LeaseMs)
+	l.extendLocked(op.sent, renewal.LeaseMs)
 	if !l.aliveLocked() {
 		return nil, context.Cause(l.life)
 	}
 	cl := &claim{id: id}
 	l.addLocked(cl)
-	c.router.spawn(l.keep)
-	return cl.holdLocked(ctx, renewal.Token)
+	c.router.spawn(l.renewLoop)
+	return cl.newLockLocked(ctx, renewal.Token)
 }
 
 // Release ends a claim, or its wait. It may be repeated. It returns [ErrLost]

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// releaseGrace is how long a release is awaited when no context allows more.
-	releaseGrace = 3 * time.Second
-	// courtesyGrace is the same for a release that protects nothing.
-	courtesyGrace = 500 * time.Millisecond
+	// releaseTimeout is how long a release is awaited when no context allows more.
+	releaseTimeout = 3 * time.Second
+	// idleCloseTimeout is the same for a release that protects nothing.
+	idleCloseTimeout = 500 * time.Millisecond
 )
 
 // Client is a connection to one cluster. It is safe for concurrent use, and
@@ -30,10 +30,10 @@ type Client struct {
 	closeErr  error
 
 	// mu guards these, and the state of every lease and claim.
-	mu       sync.Mutex
-	sessions []*lease            // an ended one is replaced when next needed
-	leases   map[*lease]struct{} // all that are live, or still have a claim
-	leaving  map[*claim]struct{} // those being released in the background
+	mu        sync.Mutex
+	sessions  []*lease            // an ended one is replaced when next needed
+	leases    map[*lease]struct{} // all that are live, or still have a claim
+	releasing map[*claim]struct{} // those being released in the background
 }
 
 // New checks the configuration and returns a client. It connects at the first
@@ -43,7 +43,7 @@ func New(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg, leases: map[*lease]struct{}{}, leaving: map[*claim]struct{}{}}
+	c := &Client{cfg: cfg, leases: map[*lease]struct{}{}, releasing: map[*claim]struct{}{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.router = newRouter(&c.cfg)
 	return c, nil
@@ -70,8 +70,8 @@ func (c *Client) Close() error {
 	return c.closeErr
 }
 
-// enter admits a call that may make a claim. It must call c.acquiring.Done.
-func (c *Client) enter() error {
+// beginAcquire admits a call that may make a claim. It must call c.acquiring.Done.
+func (c *Client) beginAcquire() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.life.Err() != nil {
@@ -87,17 +87,17 @@ func (c *Client) releaseAll() error {
 	var first error
 	c.mu.Lock()
 	for l := range c.leases {
-		call, needed := l.farewellLocked()
+		call, needed := l.closeCallLocked()
 		if call == (api.Call{}) {
 			continue
 		}
 		calls.Go(func() {
-			e := c.errand(context.Background(), 0)
-			e.life, e.patience = c.router.ctx, min(e.patience, releaseGrace)
+			op := c.operation(context.Background(), 0)
+			op.life, op.outageTimeout = c.router.ctx, min(op.outageTimeout, releaseTimeout)
 			if !needed {
-				e.patience = min(e.patience, courtesyGrace)
+				op.outageTimeout = min(op.outageTimeout, idleCloseTimeout)
 			}
-			if _, err := e.do(call); needed && err != nil && !errors.Is(err, ErrLost) {
+			if _, err := op.do(call); needed && err != nil && !errors.Is(err, ErrLost) {
 				once.Do(func() { first = fmt.Errorf("locks stay taken until their leases end: %w", err) })
 			}
 		})

@@ -44,8 +44,8 @@ func (c *Client) MoveLeader(ctx context.Context, name string) (api.Cluster, erro
 }
 
 func get[T any](ctx context.Context, c *Client, path string) (reply T, err error) {
-	e := c.errand(ctx, 0)
-	err = e.exchange(func(ctx context.Context, l *link) (err error) {
+	op := c.operation(ctx, 0)
+	err = op.retryRequest(func(ctx context.Context, l *link) (err error) {
 		reply, err = fetch[T](ctx, l, request{method: http.MethodGet, path: path})
 		return err
 	})
@@ -59,16 +59,16 @@ func (c *Client) change(ctx context.Context, method, path string, body *api.Memb
 	if body != nil {
 		r.body, _ = json.Marshal(body) // two strings
 	}
-	e := c.errand(ctx, 0)
-	e.writes = true
+	op := c.operation(ctx, 0)
+	op.writes = true
 	for {
 		if _, err := c.Members(ctx); err != nil { // finds a node that has a leader
 			return api.Cluster{}, err
 		}
 		// A link of its own: the change may well move the client off the shared one.
-		l := c.router.dial(c.router.current.Load().endpoint)
+		l := c.router.newLink(c.router.current.Load().endpoint)
 		var cluster api.Cluster
-		err := e.exchangeOnce(l, func(ctx context.Context, l *link) (err error) {
+		err := op.tryRequest(l, func(ctx context.Context, l *link) (err error) {
 			cluster, err = fetch[api.Cluster](ctx, l, r)
 			return err
 		})
@@ -76,8 +76,8 @@ func (c *Client) change(ctx context.Context, method, path string, body *api.Memb
 		if err == nil {
 			return cluster, nil
 		}
-		if err = e.failed(l, err); err == nil && e.uncertain {
-			err = e.unavailable(nil)
+		if err = op.failed(l, err); err == nil && op.mayHaveApplied {
+			err = op.unavailable(nil)
 		}
 		if err != nil {
 			return api.Cluster{}, err

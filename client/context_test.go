@@ -20,7 +20,7 @@ func pausedLock(t *testing.T) *Lock {
 	l, cl := c.newLeaseLocked("id", time.Hour), &claim{id: "id"}
 	l.addLocked(cl)
 	l.extendLocked(now(), time.Hour.Milliseconds())
-	lock, err := cl.holdLocked(t.Context(), 1)
+	lock, err := cl.newLockLocked(t.Context(), 1)
 	if err != nil {
 		t.Fatal(err)
 	}

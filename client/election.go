@@ -60,8 +60,8 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[api.Holder,
 		}
 		var last uint64
 		for first := true; ; first = false {
-			e := c.errand(ctx, never)
-			answer, err := e.do(call)
+			op := c.operation(ctx, never)
+			answer, err := op.do(call)
 			if err != nil {
 				yield(api.Holder{}, err)
 				return

@@ -51,15 +51,15 @@ func (c *Client) Watch(ctx context.Context, prefix string, after uint64) iter.Se
 			yield(api.Event{}, refused(err))
 			return
 		}
-		w := watch{errand: c.errand(ctx, never), prefix: prefix, after: after, yield: yield}
-		if err := w.exchange(w.stream); err != nil {
+		w := watch{operation: c.operation(ctx, never), prefix: prefix, after: after, yield: yield}
+		if err := w.retryRequest(w.stream); err != nil {
 			yield(api.Event{}, err)
 		}
 	}
 }
 
 type watch struct {
-	errand
+	operation
 	prefix string
 	after  uint64
 	yield  func(api.Event, error) bool

@@ -36,14 +36,14 @@ type lease struct {
 	deadline atomic.Int64  // the instant up to which it is safe; it only rises
 
 	// Client.mu guards the rest.
-	ttl     time.Duration
-	granted instant // the end of the lease that it was given, with no margin
-	capped  bool    // it has met its maximum hold
-	trouble error   // why the last renewal was refused
-	expiry  *time.Timer
-	moved   chan struct{} // made on demand, and closed when deadline rises
-	claims  map[string]*claim
-	names   int // the locks of all its claims, added up
+	ttl          time.Duration
+	granted      instant // the end of the lease that it was given, with no margin
+	atMaxHold    bool    // it has met its maximum hold
+	lastRenewErr error   // why the last renewal was refused
+	expiry       *time.Timer
+	moved        chan struct{} // made on demand, and closed when deadline rises
+	claims       map[string]*claim
+	names        int // the locks of all its claims, added up
 }
 
 // claim is a claim that the cluster may have, from before it is asked for
@@ -83,7 +83,7 @@ func (cl *claim) remove() {
 	l.names -= cl.names
 	if cl.removed != nil {
 		close(cl.removed)
-		delete(l.client.leaving, cl)
+		delete(l.client.releasing, cl)
 	}
 	if len(l.claims) == 0 && (!l.session || l.life.Err() != nil) {
 		l.endLocked(ErrUnlocked)
@@ -96,7 +96,7 @@ func (l *lease) extendLocked(sent instant, leaseMs int64) {
 		return
 	}
 	length := duration(leaseMs)
-	l.granted, l.trouble = sent+length, nil
+	l.granted, l.lastRenewErr = sent+length, nil
 	deadline := sent + length - length/driftShare - min(l.ttl/slackShare, maxSlack)
 	if l.expiry == nil {
 		l.expiry = time.AfterFunc(min(deadline-now(), clockCheck), l.expire)
@@ -131,12 +131,12 @@ func (l *lease) aliveLocked() bool {
 }
 
 func (l *lease) expiredLocked() error {
-	if l.capped {
+	if l.atMaxHold {
 		return lost(api.ReasonMaxHold, "it reached its maximum hold")
 	}
 	why := "its lease could not be renewed in time"
-	if l.trouble != nil {
-		why += ": " + l.trouble.Error()
+	if l.lastRenewErr != nil {
+		why += ": " + l.lastRenewErr.Error()
 	} else if o := l.client.router.outage.Load(); o != nil {
 		why += ": " + o.last.Error()
 	}
@@ -166,9 +166,9 @@ func (l *lease) end(cause error) {
 	l.endLocked(cause)
 }
 
-// farewellLocked returns the call, if any, with which Close gives the lease
+// closeCallLocked returns the call, if any, with which Close gives the lease
 // up, and whether a lock may depend on it.
-func (l *lease) farewellLocked() (call api.Call, needed bool) {
+func (l *lease) closeCallLocked() (call api.Call, needed bool) {
 	id := &api.IDRequest{ID: l.id}
 	switch cl := l.claims[l.id]; {
 	case l.session && l.expiry != nil:
@@ -179,8 +179,8 @@ func (l *lease) farewellLocked() (call api.Call, needed bool) {
 	return api.Call{}, false
 }
 
-// keep renews the lease until it ends.
-func (l *lease) keep() {
+// renewLoop renews the lease until it ends.
+func (l *lease) renewLoop() {
 	timer := time.NewTimer(l.untilRenewal())
 	defer timer.Stop()
 	for {
@@ -199,9 +199,9 @@ func (l *lease) untilRenewal() time.Duration {
 	l.client.mu.Lock()
 	defer l.client.mu.Unlock()
 	switch {
-	case l.capped: // only to learn of a revoke
+	case l.atMaxHold: // only to learn of a revoke
 		return l.ttl / 3
-	case l.trouble != nil:
+	case l.lastRenewErr != nil:
 		return min(l.ttl/10, refusedRenewalGap)
 	}
 	return l.granted - l.ttl*2/3 - now()
@@ -209,13 +209,13 @@ func (l *lease) untilRenewal() time.Duration {
 
 func (l *lease) renew() {
 	c := l.client
-	e := c.errand(context.Background(), 0)
-	e.life, e.patience, e.track = l.life, never, leaseTrack
+	op := c.operation(context.Background(), 0)
+	op.life, op.outageTimeout, op.track = l.life, never, leaseTrack
 	call := api.Call{Renew: &api.IDRequest{ID: l.id}}
 	if l.session {
 		call = api.Call{RenewSession: call.Renew}
 	}
-	answer, err := e.do(call)
+	answer, err := op.do(call)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -224,14 +224,14 @@ func (l *lease) renew() {
 	case errors.Is(err, ErrLost):
 		l.endLocked(l.lossOf(detailOf(err)))
 	case err != nil:
-		l.trouble = err // such as a withdrawn key; the lease stands until its deadline
+		l.lastRenewErr = err // such as a withdrawn key; the lease stands until its deadline
 	case l.session:
-		l.reconcileLocked(e.sent, answer.RenewSession.Claims)
-		l.extendLocked(e.sent, answer.RenewSession.LeaseMs)
+		l.reconcileLocked(op.sent, answer.RenewSession.Claims)
+		l.extendLocked(op.sent, answer.RenewSession.LeaseMs)
 	default:
 		// Only a maximum hold makes a renewal give less than the TTL.
-		l.capped = l.capped || answer.Renew.LeaseMs < l.ttl.Milliseconds()-1
-		l.extendLocked(e.sent, answer.Renew.LeaseMs)
+		l.atMaxHold = l.atMaxHold || answer.Renew.LeaseMs < l.ttl.Milliseconds()-1
+		l.extendLocked(op.sent, answer.Renew.LeaseMs)
 	}
 }
 

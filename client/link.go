@@ -40,10 +40,10 @@ type link struct {
 	close    context.CancelCauseFunc
 	tracks   [tracks]*http.Transport
 
-	connected atomic.Bool              // while false, the node has been sent nothing
-	heard     atomic.Int64             // the instant of the last useful answer
-	received  atomic.Int64             // bytes, on either connection
-	identity  atomic.Pointer[identity] // from the last reply; never nil
+	connected  atomic.Bool              // while false, the node has been sent nothing
+	lastAnswer atomic.Int64             // the instant of the last useful answer
+	received   atomic.Int64             // bytes, on either connection
+	identity   atomic.Pointer[identity] // from the last reply; never nil
 }
 
 // identity is what a node says of itself in each reply.

@@ -90,8 +90,8 @@ func (l *Lock) Deadline() (deadline time.Time, moved <-chan struct{}) {
 	return timeOf(instant(lease.deadline.Load())), lease.moved
 }
 
-// holdLocked makes the handle of a granted claim.
-func (cl *claim) holdLocked(ctx context.Context, token uint64) (*Lock, error) {
+// newLockLocked makes the handle of a granted claim.
+func (cl *claim) newLockLocked(ctx context.Context, token uint64) (*Lock, error) {
 	if !cl.lease.aliveLocked() {
 		return nil, context.Cause(cl.lease.life)
 	}

@@ -11,15 +11,15 @@ import (
 const (
 	// A node that owes an answer is probed after this much silence. One that
 	// has had only parked calls for a while is probed less often.
-	probeAfter       = 100 * time.Millisecond
-	probeParkedAfter = 300 * time.Millisecond
-	parkedAfter      = time.Second
+	probeAfter        = 100 * time.Millisecond
+	probeWaitingAfter = 300 * time.Millisecond
+	waitingAfter      = time.Second
 
-	// The steps of a survey, counted from its first probe.
-	surveyStep     = 50 * time.Millisecond  // ask the other nodes too
-	suspectAfter   = 300 * time.Millisecond // take any node that has another leader
-	distrustAfter  = time.Second            // take any node that has a leader
-	surveyDuration = 3 * time.Second        // dial again
+	// The steps of a health check, counted from its first probe.
+	checkStep     = 50 * time.Millisecond  // ask the other nodes too
+	suspectAfter  = 300 * time.Millisecond // take any node that has another leader
+	distrustAfter = time.Second            // take any node that has a leader
+	checkDuration = 3 * time.Second        // dial again
 
 	// A client on a follower looks for the leader this often.
 	seekLeaderEvery = 10 * time.Second
@@ -53,53 +53,53 @@ func (r *router) monitor() {
 			sought, soughtAt = id, now()
 		}
 		if seek || r.overdue(l) {
-			r.survey(l, seek)
+			r.healthCheck(l, seek)
 		}
 	}
 }
 
 func (r *router) overdue(l *link) bool {
 	limit := probeAfter
-	if r.prompt.Load() == 0 && now()-instant(r.lastCall.Load()) > parkedAfter {
-		limit = probeParkedAfter
+	if r.nonWaiting.Load() == 0 && now()-instant(r.lastWait.Load()) > waitingAfter {
+		limit = probeWaitingAfter
 	}
-	return r.open.Load() > 0 && now()-instant(l.heard.Load()) >= limit
+	return r.open.Load() > 0 && now()-instant(l.lastAnswer.Load()) >= limit
 }
 
-// sighting is a node's answer to a probe.
-type sighting struct {
+// probeResult is a node's answer to a probe.
+type probeResult struct {
 	link *link
 	identity
 	ready bool
 }
 
-// survey is one look at the node in use and, if need be, at the others.
-type survey struct {
+// healthCheck is one look at the node in use and, if need be, at the others.
+type healthCheck struct {
 	*router
-	home      *link
-	began     instant
-	received  int64 // from home, when the survey began
-	probing   context.Context
-	probes    sync.WaitGroup
-	sightings chan sighting
-	others    []*link
-	own       *sighting // home's last answer
-	fallback  *sighting // the last answer of another node that is ready
+	currentNode *link
+	began       instant
+	received    int64 // from home, when the health check began
+	probing     context.Context
+	probes      sync.WaitGroup
+	results     chan probeResult
+	others      []*link
+	own         *probeResult // home's last answer
+	fallback    *probeResult // the last answer of another node that is ready
 }
 
-// survey returns once home has proved sound, or has been left. With seek, a
+// healthCheck returns once home has proved sound, or has been left. With seek, a
 // sound follower is left too, if the leader answers.
-func (r *router) survey(home *link, seek bool) {
-	ctx, cancel := context.WithCancel(home.ctx)
-	s := &survey{router: r, home: home, began: now(), received: home.received.Load(), probing: ctx, sightings: make(chan sighting)}
+func (r *router) healthCheck(currentNode *link, seek bool) {
+	ctx, cancel := context.WithCancel(currentNode.ctx)
+	s := &healthCheck{router: r, currentNode: currentNode, began: now(), received: currentNode.received.Load(), probing: ctx, results: make(chan probeResult)}
 	defer s.finish(cancel)
-	s.probes.Go(func() { s.probe(home) })
-	step := time.NewTicker(surveyStep)
+	s.probes.Go(func() { s.probe(currentNode) })
+	step := time.NewTicker(checkStep)
 	defer step.Stop()
 	for {
 		select {
-		case seen := <-s.sightings:
-			if s.consider(seen, seek) {
+		case seen := <-s.results:
+			if s.handleResult(seen, seek) {
 				return
 			}
 		case <-step.C:
@@ -112,7 +112,7 @@ func (r *router) survey(home *link, seek bool) {
 	}
 }
 
-func (s *survey) finish(stopProbes context.CancelFunc) {
+func (s *healthCheck) finish(stopProbes context.CancelFunc) {
 	stopProbes()
 	s.probes.Wait()
 	for _, l := range s.others {
@@ -122,17 +122,17 @@ func (s *survey) finish(stopProbes context.CancelFunc) {
 	}
 }
 
-// consider takes in a sighting, and reports whether the survey is over.
-func (s *survey) consider(seen sighting, seek bool) bool {
+// handleResult takes in a probeResult, and reports whether the health check is over.
+func (s *healthCheck) handleResult(seen probeResult, seek bool) bool {
 	switch {
-	case seen.link == s.home:
+	case seen.link == s.currentNode:
 		s.own = &seen
 		if seen.ready || seen.leads() {
-			s.answered(s.home)
+			s.answered(s.currentNode)
 			return seen.leads() || !seek
 		}
-		s.noteOutage(fmt.Errorf("%s has no leader", s.home.url))
-	case seen.leads() && seen.node != s.home.identity.Load().node:
+		s.noteOutage(fmt.Errorf("%s has no leader", s.currentNode.url))
+	case seen.leads() && seen.node != s.currentNode.identity.Load().node:
 		s.moveTo(seen.link)
 		return true
 	case seen.ready:
@@ -141,11 +141,11 @@ func (s *survey) consider(seen sighting, seek bool) bool {
 	return false
 }
 
-// escalate acts on the passing of time, and reports whether the survey is over.
-func (s *survey) escalate(seek bool) bool {
-	s.askOthers()
+// escalate acts on the passing of time, and reports whether the health check is over.
+func (s *healthCheck) escalate(seek bool) bool {
+	s.probeOthers()
 	elapsed := now() - s.began
-	if instant(s.home.heard.Load()) > s.began && (s.own == nil || s.own.ready) {
+	if instant(s.currentNode.lastAnswer.Load()) > s.began && (s.own == nil || s.own.ready) {
 		return !seek || elapsed > distrustAfter
 	}
 	if elapsed < suspectAfter {
@@ -153,48 +153,48 @@ func (s *survey) escalate(seek bool) bool {
 	}
 	// A leader that the others still follow is more likely slow than cut off
 	// from this client alone. It gets longer, if the lease can spare it.
-	if f := s.fallback; f != nil && (f.leader != s.home.identity.Load().node || elapsed > min(distrustAfter, s.cfg.TTL/4)) {
+	if f := s.fallback; f != nil && (f.leader != s.currentNode.identity.Load().node || elapsed > min(distrustAfter, s.cfg.TTL/4)) {
 		s.moveTo(f.link)
 		return true
 	}
 	if s.own == nil && s.fallback == nil {
-		s.noteOutage(s.home.silence())
+		s.noteOutage(s.currentNode.silence())
 	}
 	// Sending everything again would only bury a node that is slow but alive.
-	if elapsed > surveyDuration && s.own == nil && s.home.received.Load() == s.received {
-		s.leave(s.home, s.home.silence())
+	if elapsed > checkDuration && s.own == nil && s.currentNode.received.Load() == s.received {
+		s.failOver(s.currentNode, s.currentNode.silence())
 	}
-	return elapsed > surveyDuration
+	return elapsed > checkDuration
 }
 
-func (s *survey) moveTo(l *link) {
-	s.replace(s.home, l, errMoved)
+func (s *healthCheck) moveTo(l *link) {
+	s.replace(s.currentNode, l, errMoved)
 	s.answered(l)
 }
 
-func (s *survey) askOthers() {
+func (s *healthCheck) probeOthers() {
 	if s.others != nil {
 		return
 	}
 	for i := range s.cfg.Endpoints {
-		if i != s.home.endpoint {
-			l := s.dial(i)
+		if i != s.currentNode.endpoint {
+			l := s.newLink(i)
 			s.others = append(s.others, l)
 			s.probes.Go(func() { s.probe(l) })
 		}
 	}
 }
 
-// probe asks a node who leads, again and again, until the survey ends.
-func (s *survey) probe(l *link) {
-	for pause := surveyStep / 2; ; pause += pause / 8 {
+// probe asks a node who leads, again and again, until the health check ends.
+func (s *healthCheck) probe(l *link) {
+	for pause := checkStep / 2; ; pause += pause / 8 {
 		body, err := l.send(s.probing, request{track: leaseTrack, method: http.MethodGet, path: "/readyz"})
 		if err == nil {
 			body.Close()
 		}
 		if err == nil || detailOf(err).Code != "" {
 			select {
-			case s.sightings <- sighting{l, *l.identity.Load(), err == nil}:
+			case s.results <- probeResult{l, *l.identity.Load(), err == nil}:
 			case <-s.probing.Done():
 			}
 		}

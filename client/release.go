@@ -9,10 +9,10 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
-// backgroundPatience is the least time for which a release is tried in the
+// backgroundReleaseTimeout is the least time for which a release is tried in the
 // background. After that the lease has run out or, if it is a session that
 // lives on, its renewals find the claim.
-const backgroundPatience = time.Minute
+const backgroundReleaseTimeout = time.Minute
 
 // Unlock ends the lock's context, and then releases the lock. It returns
 // [ErrLost] if the lock had been lost, so that the work may have been
@@ -37,15 +37,15 @@ func (l *Lock) unlock(ctx context.Context) error {
 	}
 	c.mu.Unlock()
 	if loss != nil {
-		cl.drop()
+		cl.releaseInBackground()
 		return loss
 	}
 
-	e := c.errand(ctx, 0)
-	e.heedAfter = e.began + releaseGrace
-	_, err := e.do(api.Call{Release: &api.IDRequest{ID: cl.id}})
+	op := c.operation(ctx, 0)
+	op.ignoreCancelUntil = op.began + releaseTimeout
+	_, err := op.do(api.Call{Release: &api.IDRequest{ID: cl.id}})
 	if err != nil && !errors.Is(err, ErrLost) {
-		cl.drop()
+		cl.releaseInBackground()
 		return fmt.Errorf("the release is not confirmed yet: %w", err)
 	}
 	cl.remove()
@@ -59,24 +59,24 @@ func (l *Lock) unlock(ctx context.Context) error {
 	return lost(refusal.Reason, refusal.Message)
 }
 
-// drop releases a claim in the background.
-func (cl *claim) drop() {
+// releaseInBackground releases a claim in the background.
+func (cl *claim) releaseInBackground() {
 	cl.lease.client.mu.Lock()
 	defer cl.lease.client.mu.Unlock()
-	cl.dropLocked()
+	cl.releaseInBackgroundLocked()
 }
 
-func (cl *claim) dropLocked() {
+func (cl *claim) releaseInBackgroundLocked() {
 	c := cl.lease.client
 	cl.removed = make(chan struct{})
 	if c.life.Err() != nil {
 		return // Close releases it
 	}
-	c.leaving[cl] = struct{}{}
-	e := c.errand(context.Background(), 0)
-	e.patience = max(backgroundPatience, cl.lease.ttl)
+	c.releasing[cl] = struct{}{}
+	op := c.operation(context.Background(), 0)
+	op.outageTimeout = max(backgroundReleaseTimeout, cl.lease.ttl)
 	c.router.spawn(func() {
-		if _, err := e.do(api.Call{Release: &api.IDRequest{ID: cl.id}}); !errors.Is(err, ErrClosed) {
+		if _, err := op.do(api.Call{Release: &api.IDRequest{ID: cl.id}}); !errors.Is(err, ErrClosed) {
 			cl.remove()
 		}
 	})
@@ -84,17 +84,17 @@ func (cl *claim) dropLocked() {
 
 // awaitOwner waits until the claims that an owner gave up are gone. The
 // cluster would take one of them for a second wait, or for a lock to re-enter.
-func (c *Client) awaitOwner(e *errand, owner string) error {
+func (c *Client) awaitOwner(op *operation, owner string) error {
 	var pending []chan struct{}
 	c.mu.Lock()
-	for cl := range c.leaving {
+	for cl := range c.releasing {
 		if cl.owner == owner {
 			pending = append(pending, cl.removed)
 		}
 	}
 	c.mu.Unlock()
 	for _, removed := range pending {
-		if err := e.await(removed, never); err != nil {
+		if err := op.await(removed, never); err != nil {
 			return err
 		}
 	}

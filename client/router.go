@@ -13,18 +13,18 @@ var errMoved = errors.New("the client moved to another node")
 // its requests, parked ones too, and their callers send them again: every call
 // carries an id that makes this safe.
 type router struct {
-	cfg     *Config
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	current atomic.Pointer[link]
-	outage  atomic.Pointer[outage] // nil while the cluster answers
-	lanes   [tracks]lane
+	cfg      *Config
+	ctx      context.Context
+	stop     context.CancelCauseFunc
+	current  atomic.Pointer[link]
+	outage   atomic.Pointer[outage] // nil while the cluster answers
+	batchers [tracks]batcher
 
 	// These tell the monitor whether, and how closely, to watch.
-	open     atomic.Int64 // attempts in flight
-	prompt   atomic.Int64 // those of them that cannot park
-	lastCall atomic.Int64 // the instant at which the last one that can began
-	wake     chan struct{}
+	open       atomic.Int64 // attempts in flight
+	nonWaiting atomic.Int64 // those of them that cannot park
+	lastWait   atomic.Int64 // the instant at which the last one that can began
+	wake       chan struct{}
 
 	mu      sync.Mutex // orders spawn and close
 	running sync.WaitGroup
@@ -39,15 +39,15 @@ type outage struct {
 func newRouter(cfg *Config) *router {
 	r := &router{cfg: cfg, wake: make(chan struct{}, 1)}
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
-	r.current.Store(r.dial(0))
-	for i := range r.lanes {
-		r.lanes[i].router, r.lanes[i].track = r, track(i)
+	r.current.Store(r.newLink(0))
+	for i := range r.batchers {
+		r.batchers[i].router, r.batchers[i].track = r, track(i)
 	}
 	r.spawn(r.monitor)
 	return r
 }
 
-func (r *router) dial(endpoint int) *link { return newLink(r.ctx, r.cfg, endpoint) }
+func (r *router) newLink(endpoint int) *link { return newLink(r.ctx, r.cfg, endpoint) }
 
 // spawn runs f in a goroutine that close waits for, unless it is too late.
 func (r *router) spawn(f func()) {
@@ -66,11 +66,11 @@ func (r *router) close() {
 }
 
 // begin and end bracket each attempt.
-func (r *router) begin(parks bool) {
-	if parks {
-		r.lastCall.Store(int64(now()))
+func (r *router) begin(waits bool) {
+	if waits {
+		r.lastWait.Store(int64(now()))
 	} else {
-		r.prompt.Add(1)
+		r.nonWaiting.Add(1)
 	}
 	if r.open.Add(1) == 1 {
 		select {
@@ -80,16 +80,16 @@ func (r *router) begin(parks bool) {
 	}
 }
 
-func (r *router) end(parks bool) {
-	if !parks {
-		r.prompt.Add(-1)
+func (r *router) end(waits bool) {
+	if !waits {
+		r.nonWaiting.Add(-1)
 	}
 	r.open.Add(-1)
 }
 
 // answered notes that the cluster works, as seen through l.
 func (r *router) answered(l *link) {
-	l.heard.Store(int64(now()))
+	l.lastAnswer.Store(int64(now()))
 	if r.outage.Load() != nil {
 		r.outage.Store(nil)
 	}
@@ -103,13 +103,13 @@ func (r *router) noteOutage(err error) {
 	r.outage.Store(&outage{since, err})
 }
 
-// leave gives up l for the next endpoint, unless that has been done.
-func (r *router) leave(l *link, why error) {
+// failOver gives up l for the next endpoint, unless that has been done.
+func (r *router) failOver(l *link, why error) {
 	if r.current.Load() != l {
 		return
 	}
 	r.noteOutage(why)
-	next := r.dial((l.endpoint + 1) % len(r.cfg.Endpoints))
+	next := r.newLink((l.endpoint + 1) % len(r.cfg.Endpoints))
 	if !r.replace(l, next, why) {
 		next.close(errMoved)
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
-// sessionRoom is half of the claims that a session may have. Past it, claims
+// claimsPerSession is half of the claims that a session may have. Past it, claims
 // go to further sessions, and the first keeps the other half for owners, who
 // must all meet in one.
-const sessionRoom = 5000
+const claimsPerSession = 5000
 
 // join adds a claim to a session that has room, which it opens if need be.
 func (c *Client) join(cl *claim) {
@@ -23,7 +23,7 @@ func (c *Client) join(cl *claim) {
 		} else if !c.sessions[i].aliveLocked() {
 			c.sessions[i] = c.newSessionLocked()
 		}
-		if s := c.sessions[i]; cl.owner != "" || s.names < sessionRoom {
+		if s := c.sessions[i]; cl.owner != "" || s.names < claimsPerSession {
 			s.addLocked(cl)
 			return
 		}
@@ -39,29 +39,29 @@ func (c *Client) newSessionLocked() *lease {
 			return
 		}
 		close(l.opened)
-		l.keep()
+		l.renewLoop()
 	})
 	return l
 }
 
-// errUnwanted ends a session that was still not open when its callers had left.
-var errUnwanted = errors.New("the session is not needed")
+// errSessionUnused ends a session that was still not open when its callers had left.
+var errSessionUnused = errors.New("the session is not needed")
 
 func (l *lease) open() error {
 	c := l.client
 	request := &api.SessionRequest{ID: l.id, TTLMs: new(milliseconds(l.ttl)), Label: c.cfg.Label}
 	for {
-		e := c.errand(context.Background(), 0)
-		e.life, e.track = l.life, leaseTrack
-		answer, err := e.do(api.Call{OpenSession: request})
-		if err != nil && (!errors.Is(err, ErrUnavailable) || e.hopeless()) {
+		op := c.operation(context.Background(), 0)
+		op.life, op.track = l.life, leaseTrack
+		answer, err := op.do(api.Call{OpenSession: request})
+		if err != nil && (!errors.Is(err, ErrUnavailable) || op.allCertsRejected()) {
 			return err
 		}
 		c.mu.Lock()
 		if err == nil {
-			l.extendLocked(e.sent, answer.OpenSession.LeaseMs)
+			l.extendLocked(op.sent, answer.OpenSession.LeaseMs)
 		} else if len(l.claims) == 0 {
-			l.endLocked(errUnwanted)
+			l.endLocked(errSessionUnused)
 		}
 		c.mu.Unlock()
 		if err == nil {
@@ -80,7 +80,7 @@ func (l *lease) reconcileLocked(sent instant, listed []string) {
 			// An orphan, or a claim released since: once more does no harm.
 			orphan := &claim{id: id}
 			l.addLocked(orphan)
-			orphan.dropLocked()
+			orphan.releaseInBackgroundLocked()
 		}
 	}
 	for id, cl := range l.claims {
