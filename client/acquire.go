@@ -15,7 +15,7 @@ const (
 	waitReportEvery = time.Second
 )
 
-// acquisition is one call's effort to get a lock. It may take several claims,
+// acquisition is one call of Lock or Acquire. It may make several claims,
 // one after another, since an outage can end a claim that waits.
 type acquisition struct {
 	operation
@@ -62,7 +62,7 @@ func (a *acquisition) run(accept func() error) error {
 		if err := a.stopReason(); err != nil {
 			return err
 		}
-		began := now()
+		began := a.router.now()
 		err := a.claimOnce()
 		if err == nil {
 			if err = accept(); err == nil {
@@ -70,7 +70,7 @@ func (a *acquisition) run(accept func() error) error {
 			}
 		}
 		a.withdraw(err)
-		if !a.shouldRequeue(err, now()-began) {
+		if !a.shouldRequeue(err, a.router.now()-began) {
 			return err
 		}
 		if err := a.pauseAfterLoss(err); err != nil {
@@ -133,7 +133,7 @@ func (a *acquisition) awaitSession(l *lease) error {
 	select {
 	case <-l.opened:
 	default:
-		a.sent = now()
+		a.sent = a.router.now()
 		if err := a.await(l.opened, never); err != nil {
 			return err
 		}
@@ -144,11 +144,11 @@ func (a *acquisition) awaitSession(l *lease) error {
 	return nil
 }
 
-// refresh renews a claim's own lease if a long wait, or a repeat, left little
-// of it to count on.
+// refresh renews a claim's own lease if less than two thirds of its TTL is left,
+// as after a repeat or a slow reply.
 func (a *acquisition) refresh() error {
 	length := duration(a.grant.LeaseMs)
-	if a.sent+length-length/driftShare-now() > a.claim.lease.ttl*2/3 {
+	if a.sent+length-length/driftShare-a.router.now() > a.claim.lease.ttl*2/3 {
 		return nil
 	}
 	op := a.client.operation(a.ctx, 0)
@@ -161,6 +161,9 @@ func (a *acquisition) refresh() error {
 }
 
 // withdraw makes sure that a claim which failed with err holds nothing.
+//
+// Invariant: a claim that may exist in the cluster is released, unless the
+// caller chose its id. The release also shuts out an acquire still on its way.
 func (a *acquisition) withdraw(err error) {
 	l := a.claim.lease
 	if refusal := detailOf(err); l.session && refusal.Reason == api.ReasonSessionEnded {
@@ -173,9 +176,9 @@ func (a *acquisition) withdraw(err error) {
 	}
 }
 
-// shouldRequeue reports whether a claim failed for a reason that is not the
-// caller's concern: it lapsed in an outage, or outlasted the longest wait that
-// one claim can have.
+// shouldRequeue reports whether a claim failed for a reason that a new claim
+// overcomes: it expired in an outage, or reached the longest wait that one claim
+// can have.
 func (a *acquisition) shouldRequeue(err error, lasted time.Duration) bool {
 	if a.chosenID || a.ctx.Err() != nil {
 		return false
@@ -195,8 +198,8 @@ func (a *acquisition) pauseAfterLoss(loss error) error {
 	return a.pause(maxBackoff)
 }
 
-// reportWaits feeds the OnWait function until stop is called. The refusal to
-// renew a waiter is what tells its place.
+// reportWaits feeds the OnWait function until stop is called. It renews the
+// waiting claim, because the refusal has the position.
 func (a *acquisition) reportWaits(id string) (stop func()) {
 	c, report := a.client, a.onWait
 	ctx, cancel := context.WithCancel(context.Background())

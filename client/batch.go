@@ -22,7 +22,7 @@ const batchBytes = 256 << 10
 const (
 	// lineBytes is about the size of a usual call or answer.
 	lineBytes = 160
-	// flushTurns bounds how often a flush gives way.
+	// flushTurns bounds how often a flush yields to other goroutines.
 	flushTurns = 16
 )
 
@@ -41,7 +41,7 @@ type attempt struct {
 
 // batcher packs the calls that are ready at the same moment into one request. It
 // never waits for more calls, nor for an earlier request, so a lone call
-// leaves at once and a parked one holds up nothing.
+// leaves at once and a waiting one holds up nothing.
 type batcher struct {
 	router *router
 	track  track
@@ -63,9 +63,9 @@ func (bt *batcher) submit(a *attempt) {
 	}
 }
 
-// flush lets the callers that one commit wakes share a request, which costs as
-// much as dozens of calls. It gives way to the answers that have arrived, and
-// then to their callers, for as long as that adds calls.
+// flush sends the queue. One commit wakes many callers, and one request costs as
+// much as dozens of calls, so flush first yields to the goroutines that deliver
+// answers, and then to the callers, for as long as that adds calls to the queue.
 func (bt *batcher) flush() {
 	for turn, seen := 1, 1; ; turn++ {
 		runtime.Gosched()
@@ -84,7 +84,8 @@ func (bt *batcher) flush() {
 	}
 }
 
-// deliveringReader is a reply whose reader holds delivering, except while it waits.
+// deliveringReader reads a reply for a goroutine that holds delivering. It
+// releases that lock while it blocks on the network.
 type deliveringReader struct {
 	reply      io.Reader
 	delivering *sync.RWMutex
@@ -96,7 +97,7 @@ func (a deliveringReader) Read(p []byte) (int, error) {
 	return a.reply.Read(p)
 }
 
-// send makes one request of as many attempts as fit, and more of the rest.
+// send makes one request of as many attempts as fit, and further requests of the rest.
 func (bt *batcher) send(attempts []*attempt) {
 	b := &batch{link: bt.router.current.Load()}
 	ctx, cancel := context.WithCancel(b.link.ctx)
@@ -190,8 +191,8 @@ func (b *batch) settle(a *attempt, answer api.Answer, err error) {
 	b.countDown(false)
 }
 
-// countDown drops the request once all who are left in it have given up, and
-// reports whether it did.
+// countDown cancels the request once every unanswered attempt in it has been
+// abandoned, and reports whether it did.
 func (b *batch) countDown(abandoned bool) (dropped bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

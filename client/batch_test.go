@@ -15,6 +15,7 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/internal/server"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 	"github.com/picketlock/picket/pickettest"
 )
@@ -35,7 +36,7 @@ func TestConcurrentCallsShareRequests(t *testing.T) {
 			return c.Do(t.Context(), fmt.Sprint(prefix, i), func(context.Context, uint64) error { return nil })
 		})
 	}
-	check(t, all.Wait())
+	must.Do(t, all.Wait())
 	if requests.Load()*2 > calls.Load() {
 		t.Errorf("%d calls took %d requests", calls.Load(), requests.Load())
 	}
@@ -51,7 +52,7 @@ func TestLargeCallsStayWithinTheBodyLimit(t *testing.T) {
 			return err
 		})
 	}
-	check(t, all.Wait())
+	must.Do(t, all.Wait())
 }
 
 // More goroutines wait than one session may have claims.
@@ -69,9 +70,9 @@ func TestTenThousandWaiters(t *testing.T) {
 		})
 	}
 	awaitCounts(t, c, "crowded", 1, waiters)
-	check(t, mustLock(t, c, "other", client.Owner("me")).Unlock(t.Context())) // not held up
-	check(t, holder.Unlock(t.Context()))
-	check(t, all.Wait())
+	must.Do(t, mustLock(t, c, "other", client.Owner("me")).Unlock(t.Context())) // not held up
+	must.Do(t, holder.Unlock(t.Context()))
+	must.Do(t, all.Wait())
 	if sockets := wire.accepted.Load(); sockets > 20 { // two, and two more each time that the node seemed dead
 		t.Errorf("the client opened %d sockets", sockets)
 	}
@@ -103,7 +104,7 @@ func TestRenewalsPassStuckAcquires(t *testing.T) {
 // this process.
 func BenchmarkCycle(b *testing.B) {
 	cluster, err := server.StartCluster(b.Context(), server.ClusterConfig{Nodes: 3})
-	check(b, err)
+	must.Do(b, err)
 	defer cluster.Close()
 	for _, callers := range []int{1, 64, 512} {
 		b.Run(fmt.Sprint(callers, " callers"), func(b *testing.B) {

@@ -60,7 +60,7 @@ func (c *Client) Attach(ctx context.Context, id string) (*Lock, error) {
 	defer c.mu.Unlock()
 	// The cluster does not tell the TTL. The lease is that, plus any time for
 	// which the request was held, so it is at least the part still to come.
-	l := c.newLeaseLocked(id, max(op.sent+duration(renewal.LeaseMs)-now(), 0))
+	l := c.newLeaseLocked(id, max(op.sent+duration(renewal.LeaseMs)-c.now(), 0))
 	l.borrowed = true
 	l.extendLocked(op.sent, renewal.LeaseMs)
 	if !l.aliveLocked() {

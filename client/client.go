@@ -11,18 +11,20 @@ import (
 )
 
 const (
-	// releaseTimeout is how long a release is awaited when no context allows more.
+	// releaseTimeout is how long Close, and Unlock with an ended context, wait
+	// for a release to be confirmed.
 	releaseTimeout = 3 * time.Second
-	// idleCloseTimeout is the same for a release that protects nothing.
+	// idleCloseTimeout is how long Close waits to close a session with no claims.
 	idleCloseTimeout = 500 * time.Millisecond
 )
 
 // Client is a connection to one cluster. It is safe for concurrent use, and
 // its goroutines exclude each other just as separate programs do.
 type Client struct {
+	*environment
 	cfg    Config
 	router *router
-	life   context.Context // ends as Close begins; the router's, as it ends
+	life   context.Context // ends when Close begins; router.ctx ends when Close is done
 	end    context.CancelCauseFunc
 
 	acquiring sync.WaitGroup // calls that may yet make a claim
@@ -33,19 +35,21 @@ type Client struct {
 	mu        sync.Mutex
 	sessions  []*lease            // an ended one is replaced when next needed
 	leases    map[*lease]struct{} // all that are live, or still have a claim
-	releasing map[*claim]struct{} // those being released in the background
+	releasing map[*claim]struct{} // claims being released in the background
 }
 
 // New checks the configuration and returns a client. It connects at the first
 // call, so it succeeds while the cluster is down.
-func New(cfg Config) (*Client, error) {
+func New(cfg Config) (*Client, error) { return newClient(cfg, systemEnvironment()) }
+
+func newClient(cfg Config, env *environment) (*Client, error) {
 	cfg, err := cfg.normalized()
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg, leases: map[*lease]struct{}{}, releasing: map[*claim]struct{}{}}
+	c := &Client{environment: env, cfg: cfg, leases: map[*lease]struct{}{}, releasing: map[*claim]struct{}{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.router = newRouter(&c.cfg)
+	c.router = newRouter(&c.cfg, env)
 	return c, nil
 }
 
@@ -70,7 +74,8 @@ func (c *Client) Close() error {
 	return c.closeErr
 }
 
-// beginAcquire admits a call that may make a claim. It must call c.acquiring.Done.
+// beginAcquire registers a call that may make a claim, so that Close waits for
+// it. The caller must call c.acquiring.Done.
 func (c *Client) beginAcquire() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

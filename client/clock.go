@@ -5,15 +5,17 @@ import (
 	"time"
 )
 
-// An instant is a reading of a clock that nobody can set; see now.
+// An instant is a reading of the lease clock, which nobody can set. Zero
+// stands for "none".
 type instant = time.Duration
 
 const never instant = math.MaxInt64
 
-// timeOf reads Go's clock first, so that a pause in between errs on the early side.
-func timeOf(at instant) time.Time {
+// timeOf converts an instant to Go's time. It reads Go's clock first, so that a
+// pause between the two readings makes the result early, never late.
+func (env *environment) timeOf(at instant) time.Time {
 	present := time.Now()
-	return present.Add(at - now())
+	return present.Add(at - env.now())
 }
 
 // milliseconds rounds away from zero, so that no duration turns into the zero

@@ -65,7 +65,7 @@ func (c *Client) change(ctx context.Context, method, path string, body *api.Memb
 		if _, err := c.Members(ctx); err != nil { // finds a node that has a leader
 			return api.Cluster{}, err
 		}
-		// A link of its own: the change may well move the client off the shared one.
+		// The change gets a link of its own, since it may cause a failover from the shared one.
 		l := c.router.newLink(c.router.current.Load().endpoint)
 		var cluster api.Cluster
 		err := op.tryRequest(l, func(ctx context.Context, l *link) (err error) {

@@ -2,11 +2,12 @@ package client
 
 import "context"
 
-// lockContext looks at the clock whenever it is asked. A process that wakes
-// from a pause so learns of its loss at once, before any timer has run.
+// lockContext reads the clock in each call of Done and Err, so a process that
+// wakes from a pause learns of its loss at once, before any timer has run.
 //
-// Asking may take Client.mu. So no context that is cancelled under Client.mu
-// may be the child of a caller's: cancelling a child asks its parent.
+// Invariant: no context that is cancelled under Client.mu is the child of a
+// caller's context. That could be a lockContext, whose Done takes Client.mu, and
+// cancelling a child calls its parent's Done.
 type lockContext struct {
 	context.Context
 	lease *lease
@@ -29,7 +30,7 @@ func (c *lockContext) check() {
 }
 
 // workContext is a child of the caller's context that also ends with a lock's.
-// It asks both whenever it is asked, since either may be a lockContext.
+// Done and Err check both, since either may be a lockContext.
 type workContext struct {
 	context.Context
 	cancel       context.CancelCauseFunc

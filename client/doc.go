@@ -26,6 +26,24 @@
 // cluster refused, or could not be reached, [errors.As] also finds an
 // [api.Error] with the details, such as the holders of a busy lock.
 //
+// # How it works
+//
+// By default every lock is a claim in one session, so one renewal keeps them
+// all. The client counts each lease on its own clock, from the moment that it
+// sent the request, less a margin. The cluster counts from a later moment, so
+// the holder stops first, with no need to hear from the cluster.
+//
+// Every call that changes something carries a random id, and the cluster
+// applies an id once. So the client can retry any call on any node, and
+// failover is simple: close the connections, and send the open calls again. A
+// caller that gives up releases its id, which ends the claim if it exists and
+// blocks it if it has yet to arrive.
+//
+// Calls that are ready at the same moment share one request. Renewals use a
+// separate connection, so that no backlog of calls can delay them. While a call
+// is unanswered, the client probes the node, because a frozen node closes no
+// connection.
+//
 // # Tests
 //
 // Package pickettest starts a real node inside a test.

@@ -14,13 +14,14 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/internal/keys"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 func TestBusyOrBroken(t *testing.T) {
 	keysFile := filepath.Join(t.TempDir(), "keys")
 	key, err := keys.Add(keysFile, keys.Key{Name: "admin", Role: keys.Admin})
-	check(t, err)
+	must.Do(t, err)
 	cluster := testcluster.Start(t, testcluster.Config{Nodes: 1, TLS: true, KeysFile: keysFile, Key: key})
 	secure := func(key string, config *tls.Config) *client.Client {
 		return connect(t, client.Config{Endpoints: cluster.Endpoints(), TLS: config, APIKey: key})
@@ -30,7 +31,7 @@ func TestBusyOrBroken(t *testing.T) {
 	lock := mustLock(t, c, "a")
 	_, busy := c.TryLock(t.Context(), "a")
 	_, denied := secure("wrong", cluster.ClientTLS).Lock(t.Context(), "a")
-	check(t, c.Revoke(t.Context(), "a", lock.Token(), ""))
+	must.Do(t, c.Revoke(t.Context(), "a", lock.Token(), ""))
 	lost := lock.Unlock(t.Context())
 	_, dead := connect(t, client.Config{Endpoints: []string{testcluster.Address(t)}, Timeout: 100 * time.Millisecond}).Lock(t.Context(), "a")
 
@@ -45,7 +46,7 @@ func TestBusyOrBroken(t *testing.T) {
 
 	t.Run("an untrusted certificate ends even a wait with no limit", func(t *testing.T) {
 		c, err := client.New(client.Config{Endpoints: cluster.Endpoints(), APIKey: key})
-		check(t, err)
+		must.Do(t, err)
 		defer c.Close()
 		err = receive(t, "the call to fail", lockLater(t.Context(), c, "a")).err
 		if !errors.Is(err, client.ErrUnavailable) || !errors.As(err, new(*tls.CertificateVerificationError)) {
@@ -80,7 +81,7 @@ func TestDeadClusterIsNotABusyLock(t *testing.T) {
 			err = call(ctx, c)
 			wantError(t, err, client.ErrUnavailable)
 			wantError(t, err, context.DeadlineExceeded)
-			check(t, c.Close()) // nothing was sent, so nothing is left to release
+			must.Do(t, c.Close()) // nothing was sent, so nothing is left to release
 		})
 	}
 }
@@ -97,7 +98,7 @@ func TestSilentAndDeadEndpointsArePassedOver(t *testing.T) {
 	silent := newWire(t, endpoints[0])
 	silent.silent.Store(true)
 	c := connect(t, client.Config{Endpoints: []string{testcluster.Address(t), silent.address, endpoints[0]}})
-	check(t, mustLock(t, c, lockName(t)).Unlock(t.Context()))
+	must.Do(t, mustLock(t, c, lockName(t)).Unlock(t.Context()))
 }
 
 // Whatever befalls its first sending, each call takes effect once.
@@ -126,18 +127,18 @@ func TestCallsAreSentAgain(t *testing.T) {
 			})
 			c, name := connect(t, client.Config{Endpoints: []string{relay}, Label: "ci 811"}), lockName(t)
 			lock, err := c.TryLock(t.Context(), name)
-			check(t, err)
+			must.Do(t, err)
 			_, err = c.TryLock(t.Context(), name)
 			if busy := wantError(t, err, client.ErrBusy); busy.Message != name+" is held by ci 811" {
 				t.Errorf("got %q", busy.Message)
 			}
-			check(t, lock.Unlock(t.Context()))
+			must.Do(t, lock.Unlock(t.Context()))
 			lock, err = c.TryLock(t.Context(), name)
-			check(t, err)
-			check(t, c.Revoke(t.Context(), name, lock.Token(), ""))
+			must.Do(t, err)
+			must.Do(t, c.Revoke(t.Context(), name, lock.Token(), ""))
 			events := 0
 			for _, err := range c.Events(t.Context(), name, 0) {
-				check(t, err)
+				must.Do(t, err)
 				events++
 			}
 			if events != 4 {

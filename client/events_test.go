@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 // follow reads an endless iterator into a channel, until the test ends.
@@ -40,19 +41,19 @@ func TestListsSpanPages(t *testing.T) {
 		want = append(want, name)
 		all.Go(func() error { _, err := c.TryLock(t.Context(), name); return err })
 	}
-	check(t, all.Wait())
+	must.Do(t, all.Wait())
 
 	var listed, history, watched []string
 	for view, err := range c.Locks(t.Context(), prefix) {
-		check(t, err)
+		must.Do(t, err)
 		listed = append(listed, view.Name)
 	}
 	for event, err := range c.Events(t.Context(), prefix, 0) {
-		check(t, err)
+		must.Do(t, err)
 		history = append(history, event.Locks[0])
 	}
 	for event, err := range c.Watch(t.Context(), prefix, 0) {
-		check(t, err)
+		must.Do(t, err)
 		if watched = append(watched, event.Locks[0]); len(watched) == len(want) {
 			break
 		}
@@ -65,9 +66,9 @@ func TestListsSpanPages(t *testing.T) {
 func TestWatchResumesWithoutGapOrRepeat(t *testing.T) {
 	wire, name := newWire(t, endpoints[0]), lockName(t)
 	watcher, c := connect(t, client.Config{Endpoints: []string{wire.address}}), connect(t, client.Config{Label: "the admin"})
-	check(t, mustLock(t, c, name).Unlock(t.Context())) // before the watch
+	must.Do(t, mustLock(t, c, name).Unlock(t.Context())) // before the watch
 	revision, err := watcher.Revision(t.Context())
-	check(t, err)
+	must.Do(t, err)
 	events := follow(t, func(ctx context.Context) iter.Seq2[api.Event, error] { return watcher.Watch(ctx, name, revision) })
 	for range 3 {
 		lock := mustLock(t, c, name)
@@ -75,7 +76,7 @@ func TestWatchResumesWithoutGapOrRepeat(t *testing.T) {
 			t.Fatalf("got %+v, want the grant of %d", event, lock.Token())
 		}
 		wire.silent.Store(true)
-		check(t, c.Revoke(t.Context(), name, lock.Token(), "why"))
+		must.Do(t, c.Revoke(t.Context(), name, lock.Token(), "why"))
 		wire.mend()
 		if event := receive(t, "an end", events); event.Revocation == nil || *event.Revocation != (api.Revocation{Reason: "why", By: "the admin"}) {
 			t.Fatalf("got %+v, want the revoke", event)
@@ -106,7 +107,7 @@ func TestElection(t *testing.T) {
 	observed := func(value string, token uint64) {
 		t.Helper()
 		now, err := c.Leader(t.Context(), name)
-		check(t, err)
+		must.Do(t, err)
 		for _, got := range []api.Holder{receive(t, "a change of leader", leaders), now} {
 			if got.Value != value || got.Token != token {
 				t.Fatalf("the leader is %+v, want %q", got, value)
@@ -115,7 +116,7 @@ func TestElection(t *testing.T) {
 	}
 	observed("", 0)
 	first, err := c.Campaign(t.Context(), name, "a:80")
-	check(t, err)
+	must.Do(t, err)
 	observed("a:80", first.Token())
 
 	elected := make(chan *client.Leadership, 1)
@@ -124,11 +125,11 @@ func TestElection(t *testing.T) {
 		elected <- second
 	}()
 	awaitCounts(t, c, name, 1, 1) // a change of the lock, but not of the leader
-	check(t, first.Resign(t.Context()))
+	must.Do(t, first.Resign(t.Context()))
 	wantError(t, context.Cause(first.Context()), client.ErrUnlocked)
 	second := receive(t, "the second term", elected)
 	observed("b:80", second.Token())
-	check(t, second.Resign(t.Context()))
+	must.Do(t, second.Resign(t.Context()))
 	observed("", 0)
 
 	_, err = c.Campaign(t.Context(), name, "c:80", client.Shared())

@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -37,8 +38,8 @@ func impatientClient(t *testing.T, ttl, downtime time.Duration) {
 	keepCalling := func() {
 		for began := time.Now(); ; {
 			lock, err := c.TryLock(t.Context(), "calls")
-			check(t, err)
-			check(t, lock.Unlock(t.Context()))
+			must.Do(t, err)
+			must.Do(t, lock.Unlock(t.Context()))
 			for _, want := range []api.EventType{api.EventGranted, api.EventEnded} {
 				if event := receive(t, "an event", events); event.Type != want || event.Token != lock.Token() {
 					t.Fatalf("got %+v, want %s of %d", event, want, lock.Token())
@@ -62,7 +63,7 @@ func impatientClient(t *testing.T, ttl, downtime time.Duration) {
 	}
 
 	for _, waiter := range waiters { // in the order in which they came
-		check(t, holder.Unlock(t.Context()))
+		must.Do(t, holder.Unlock(t.Context()))
 		holder = granted(t, waiter)
 	}
 }
@@ -90,7 +91,7 @@ func changeOfLeader(t *testing.T) {
 		awaitCounts(t, other, name, 1, 1)
 		leader.Pause()
 		defer leader.Resume()
-		check(t, holder.Unlock(t.Context()))
+		must.Do(t, holder.Unlock(t.Context()))
 		granted(t, waiter)
 	})
 
@@ -168,7 +169,7 @@ func BenchmarkFailover(b *testing.B) {
 				b.StartTimer()
 				mustLock(b, c, lockName(b))
 				b.StopTimer()
-				check(b, c.Close())
+				must.Do(b, c.Close())
 				restore()
 				b.StartTimer()
 			}

@@ -16,7 +16,8 @@ const (
 	slackShare = 10
 	maxSlack   = 250 * time.Millisecond
 
-	// Timers stand still while the machine is suspended, so none is set for longer.
+	// Timers stand still while the machine is suspended, so the expiry timer
+	// is never set for longer than clockCheck.
 	clockCheck = time.Second
 
 	minRenewalGap     = 100 * time.Millisecond
@@ -38,12 +39,12 @@ type lease struct {
 	// Client.mu guards the rest.
 	ttl          time.Duration
 	granted      instant // the end of the lease that it was given, with no margin
-	atMaxHold    bool    // it has met its maximum hold
+	atMaxHold    bool    // renewals can no longer extend it
 	lastRenewErr error   // why the last renewal was refused
 	expiry       *time.Timer
 	moved        chan struct{} // made on demand, and closed when deadline rises
 	claims       map[string]*claim
-	names        int // the locks of all its claims, added up
+	names        int // how many locks its claims name in all
 }
 
 // claim is a claim that the cluster may have, from before it is asked for
@@ -90,7 +91,14 @@ func (cl *claim) remove() {
 	}
 }
 
-// extendLocked takes in a lease_ms, and the instant its request was sent.
+// extendLocked moves the deadline, given a lease_ms and the instant at which
+// its request was sent.
+//
+// Invariant: the deadline passes before the cluster can end the lease. The
+// cluster starts counting no sooner than the request arrives, so a count from
+// the send ends first, however slow the reply. The margin covers clock drift.
+//
+// Invariant: an overdue lease is never extended. Its holder may have been told.
 func (l *lease) extendLocked(sent instant, leaseMs int64) {
 	if l.expiry != nil && !l.aliveLocked() {
 		return
@@ -99,7 +107,7 @@ func (l *lease) extendLocked(sent instant, leaseMs int64) {
 	l.granted, l.lastRenewErr = sent+length, nil
 	deadline := sent + length - length/driftShare - min(l.ttl/slackShare, maxSlack)
 	if l.expiry == nil {
-		l.expiry = time.AfterFunc(min(deadline-now(), clockCheck), l.expire)
+		l.expiry = time.AfterFunc(min(deadline-l.client.now(), clockCheck), l.expire)
 	} else if deadline <= instant(l.deadline.Load()) {
 		return
 	}
@@ -110,14 +118,14 @@ func (l *lease) extendLocked(sent instant, leaseMs int64) {
 	}
 }
 
-func (l *lease) overdue() bool { return now() >= instant(l.deadline.Load()) }
+func (l *lease) overdue() bool { return l.client.now() >= instant(l.deadline.Load()) }
 
 // expire ends the lease if it is overdue, and otherwise arranges to look again.
 func (l *lease) expire() {
 	l.client.mu.Lock()
 	defer l.client.mu.Unlock()
 	if l.aliveLocked() {
-		l.expiry.Reset(min(instant(l.deadline.Load())-now(), clockCheck))
+		l.expiry.Reset(min(instant(l.deadline.Load())-l.client.now(), clockCheck))
 	}
 }
 
@@ -143,8 +151,8 @@ func (l *lease) expiredLocked() error {
 	return lost(api.ReasonExpired, why)
 }
 
-// endLocked ends the lease and its locks' contexts. It releases nothing: the
-// holders need what is left of the lease to stop their work.
+// endLocked ends the lease and its locks' contexts. It releases nothing,
+// because the holders need what is left of the lease to stop their work.
 func (l *lease) endLocked(cause error) {
 	l.cancel(cause)
 	if l.expiry != nil {
@@ -204,7 +212,7 @@ func (l *lease) untilRenewal() time.Duration {
 	case l.lastRenewErr != nil:
 		return min(l.ttl/10, refusedRenewalGap)
 	}
-	return l.granted - l.ttl*2/3 - now()
+	return l.granted - l.ttl*2/3 - l.client.now()
 }
 
 func (l *lease) renew() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -27,7 +28,7 @@ func TestRenewsInTheBackground(t *testing.T) {
 		lock := mustLock(t, c, name, opts...)
 		outlive(t, lock, time.Now().Add(shortTTL))
 		_, err := c.Validate(t.Context(), name, lock.Token())
-		check(t, err)
+		must.Do(t, err)
 	})
 }
 
@@ -49,7 +50,7 @@ func TestCutOffHolder(t *testing.T) {
 
 		// The network's return revives nothing, and the next Lock starts afresh.
 		wire.mend()
-		check(t, next.Unlock(t.Context()))
+		must.Do(t, next.Unlock(t.Context()))
 		fresh := mustLock(t, holder, name, opts...)
 		wantError(t, lock.Unlock(t.Context()), client.ErrLost)
 		if _, err := holder.Validate(t.Context(), name, fresh.Token()); err != nil || lock.Context().Err() == nil {
@@ -85,7 +86,7 @@ func TestShortLeaseIsRenewedBeforeUse(t *testing.T) {
 	t.Parallel()
 	c, name, id := connect(t, client.Config{}), lockName(t), testcluster.NewID()
 	_, err := c.Acquire(t.Context(), name, client.ID(id), client.TTL(2*shortTTL))
-	check(t, err)
+	must.Do(t, err)
 	testcluster.Eventually(t, "a third of the lease to pass", func(ctx context.Context) error {
 		view, err := c.Inspect(ctx, name)
 		if err == nil && view.Holders[0].LeaseMs > (2*shortTTL*2/3).Milliseconds() {
@@ -95,7 +96,7 @@ func TestShortLeaseIsRenewedBeforeUse(t *testing.T) {
 	})
 	asked := time.Now()
 	grant, err := c.Acquire(t.Context(), name, client.ID(id), client.TTL(2*shortTTL))
-	check(t, err)
+	must.Do(t, err)
 	if grant.LeaseMs < (2*shortTTL).Milliseconds()-1 || grant.LeaseMs > (2*shortTTL+time.Since(asked)).Milliseconds()+1 {
 		t.Errorf("got a lease of %d ms", grant.LeaseMs)
 	}
@@ -105,19 +106,19 @@ func TestRevokedHolderIsTold(t *testing.T) {
 	eachLease(t, func(t *testing.T, opts ...client.Option) {
 		c, name := connect(t, client.Config{TTL: shortTTL}), lockName(t)
 		lock, bystander := mustLock(t, c, name, opts...), mustLock(t, c, lockName(t), opts...)
-		check(t, c.Revoke(t.Context(), name, lock.Token(), "stuck"))
+		must.Do(t, c.Revoke(t.Context(), name, lock.Token(), "stuck"))
 		if reason := awaitLoss(t, lock); reason != api.ReasonRevoked {
 			t.Errorf("lost as %q", reason)
 		}
 		wantError(t, lock.Unlock(t.Context()), client.ErrLost)
-		check(t, bystander.Unlock(t.Context()))
+		must.Do(t, bystander.Unlock(t.Context()))
 	})
 }
 
 func TestUnlockReportsALossNotYetNoticed(t *testing.T) {
 	c, name := connect(t, client.Config{}), lockName(t)
 	lock := mustLock(t, c, name)
-	check(t, c.Revoke(t.Context(), name, lock.Token(), ""))
+	must.Do(t, c.Revoke(t.Context(), name, lock.Token(), ""))
 	if loss := wantError(t, lock.Unlock(t.Context()), client.ErrLost); loss.Reason != api.ReasonRevoked {
 		t.Errorf("lost as %q", loss.Reason)
 	}
@@ -146,12 +147,12 @@ func TestLostSession(t *testing.T) {
 	waiter := lockLater(t.Context(), c, wanted)
 	awaitCounts(t, other, wanted, 1, 1)
 
-	check(t, testcluster.NewCaller(t, hostPort(endpoints[0]), nil).CloseSession(t.Context(), sessionOf(t, other, label)))
+	must.Do(t, testcluster.NewCaller(t, hostPort(endpoints[0]), nil).CloseSession(t.Context(), sessionOf(t, other, label)))
 	if reason := awaitLoss(t, lock); reason != api.ReasonSessionEnded {
 		t.Errorf("lost as %q", reason)
 	}
 	awaitCounts(t, other, wanted, 1, 1) // under a new session
-	check(t, blocker.Unlock(t.Context()))
+	must.Do(t, blocker.Unlock(t.Context()))
 	granted(t, waiter)
 	awaitCounts(t, other, held, 0, 0)
 }
@@ -162,9 +163,9 @@ func TestOrphanIsReleased(t *testing.T) {
 	c := connect(t, client.Config{Label: label, TTL: shortTTL})
 	kept := mustLock(t, c, lockName(t))
 	_, err := testcluster.NewCaller(t, hostPort(endpoints[0]), nil).Acquire(t.Context(), api.AcquireRequest{Lock: name, Session: sessionOf(t, c, label)})
-	check(t, err)
+	must.Do(t, err)
 	awaitCounts(t, c, name, 0, 0)
-	check(t, kept.Unlock(t.Context())) // so the session did not just end
+	must.Do(t, kept.Unlock(t.Context())) // so the session did not just end
 }
 
 func TestCancelAtTheGrant(t *testing.T) {
@@ -216,7 +217,7 @@ func TestCancelAtTheGrant(t *testing.T) {
 			for i := range 60 {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i*i)*2*time.Microsecond)
 				if lock, err := direct.Lock(ctx, name, opts...); err == nil {
-					check(t, lock.Unlock(ctx))
+					must.Do(t, lock.Unlock(ctx))
 				} else {
 					wantError(t, err, context.DeadlineExceeded)
 				}

@@ -16,8 +16,8 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
-// pingAfter finds a connection that died alone, as behind a NAT. The monitor
-// finds a dead node much sooner.
+// pingAfter is the silence after which HTTP/2 pings a connection. That finds
+// one connection that a NAT has dropped; the monitor finds a dead node sooner.
 const pingAfter = 5 * time.Second
 
 // A track is one of the two HTTP/2 connections to a node. Renewals and probes
@@ -33,6 +33,7 @@ const (
 // link is the connections to one node. Ending ctx closes them, which fails
 // every request in flight.
 type link struct {
+	env      *environment
 	endpoint int // an index of Config.Endpoints
 	url      string
 	apiKey   string
@@ -51,8 +52,8 @@ type identity struct{ node, leader string }
 
 func (id identity) leads() bool { return id.node != "" && id.node == id.leader }
 
-func newLink(ctx context.Context, cfg *Config, endpoint int) *link {
-	l := &link{endpoint: endpoint, url: cfg.Endpoints[endpoint], apiKey: cfg.APIKey}
+func newLink(ctx context.Context, cfg *Config, env *environment, endpoint int) *link {
+	l := &link{env: env, endpoint: endpoint, url: cfg.Endpoints[endpoint], apiKey: cfg.APIKey}
 	l.ctx, l.close = context.WithCancelCause(ctx)
 	l.identity.Store(&identity{})
 	var protocols http.Protocols
@@ -72,7 +73,7 @@ func newLink(ctx context.Context, cfg *Config, endpoint int) *link {
 }
 
 func (l *link) dial(_ context.Context, network, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(l.ctx, network, address)
+	conn, err := l.env.dial(l.ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ type request struct {
 }
 
 // send returns the body of a successful reply. A refusal is an *api.Error; any
-// other error means that the node is of no use.
+// other error calls for a failover.
 func (l *link) send(ctx context.Context, r request) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, r.method, l.url+r.path, bytes.NewReader(r.body))
 	if err != nil {

@@ -82,12 +82,12 @@ func (l *Lock) Deadline() (deadline time.Time, moved <-chan struct{}) {
 	lease.client.mu.Lock()
 	defer lease.client.mu.Unlock()
 	if l.ctx.Context.Err() != nil {
-		return timeOf(min(now(), instant(lease.deadline.Load()))), nil
+		return lease.client.timeOf(min(lease.client.now(), instant(lease.deadline.Load()))), nil
 	}
 	if lease.moved == nil {
 		lease.moved = make(chan struct{})
 	}
-	return timeOf(instant(lease.deadline.Load())), lease.moved
+	return lease.client.timeOf(instant(lease.deadline.Load())), lease.moved
 }
 
 // newLockLocked makes the handle of a granted claim.
@@ -97,6 +97,6 @@ func (cl *claim) newLockLocked(ctx context.Context, token uint64) (*Lock, error)
 	}
 	l := &Lock{claim: cl, token: token, ctx: lockContext{lease: cl.lease}}
 	l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	cl.lock, cl.heldAt = l, now()
+	cl.lock, cl.heldAt = l, cl.lease.client.now()
 	return l, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -20,7 +21,7 @@ func TestLockAndUnlock(t *testing.T) {
 	type key struct{}
 	ctx, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, "kept"))
 	lock, err := c.Lock(ctx, name)
-	check(t, err)
+	must.Do(t, err)
 	cancel()
 	if lock.Context().Err() != nil || lock.Context().Value(key{}) != "kept" {
 		t.Error("the lock's context must keep the caller's values, and not end with the caller's")
@@ -30,13 +31,13 @@ func TestLockAndUnlock(t *testing.T) {
 		t.Errorf("Validate = %q, %v", mode, err)
 	}
 
-	check(t, lock.Unlock(ctx)) // which has been cancelled
-	check(t, lock.Unlock(ctx))
+	must.Do(t, lock.Unlock(ctx)) // which has been cancelled
+	must.Do(t, lock.Unlock(ctx))
 	wantError(t, context.Cause(lock.Context()), client.ErrUnlocked)
 	_, err = c.Validate(t.Context(), name, lock.Token())
 	wantError(t, err, client.ErrStaleToken)
 	next, err := c.TryLock(t.Context(), name)
-	check(t, err)
+	must.Do(t, err)
 	if next.Token() <= lock.Token() {
 		t.Errorf("token %d follows %d", next.Token(), lock.Token())
 	}
@@ -109,7 +110,7 @@ func TestDo(t *testing.T) {
 				t.Error("the panic was swallowed")
 			}
 			_, err := c.TryLock(t.Context(), name)
-			check(t, err)
+			must.Do(t, err)
 		}()
 		_ = c.Do(t.Context(), name, func(context.Context, uint64) error { panic("boom") })
 	})
@@ -124,7 +125,7 @@ func TestDo(t *testing.T) {
 		outer, failure := lockName(t), errors.New("the work's own")
 		err := c.Do(t.Context(), outer, func(ctx context.Context, token uint64) error {
 			return c.Do(ctx, lockName(t), func(ctx context.Context, _ uint64) error {
-				check(t, c.Revoke(t.Context(), outer, token, ""))
+				must.Do(t, c.Revoke(t.Context(), outer, token, ""))
 				receive(t, "the work's context to end", ctx.Done())
 				wantError(t, context.Cause(ctx), client.ErrLost)
 				return failure
@@ -159,13 +160,13 @@ func TestLockKinds(t *testing.T) {
 		both := mustLock(t, c, a, client.Also(b))
 		busy(t, a)
 		busy(t, b)
-		check(t, both.Unlock(t.Context()))
+		must.Do(t, both.Unlock(t.Context()))
 		awaitCounts(t, c, b, 0, 0)
 	})
 	t.Run("re-entry", func(t *testing.T) {
 		name, me := lockName(t), client.Owner("re-entry")
 		first, second := mustLock(t, c, name, me), mustLock(t, c, name, me)
-		check(t, first.Unlock(t.Context()))
+		must.Do(t, first.Unlock(t.Context()))
 		if first.Token() != second.Token() || second.Context().Err() != nil {
 			t.Error("the second entry must have the same token, and outlast the first")
 		}
@@ -189,12 +190,12 @@ func TestLockKinds(t *testing.T) {
 		awaitCounts(t, c, name, 1, 1)
 		urgent := lockLater(t.Context(), c, name, client.Priority(1))
 		awaitCounts(t, c, name, 1, 2)
-		check(t, holder.Unlock(t.Context()))
+		must.Do(t, holder.Unlock(t.Context()))
 		granted(t, urgent)
 	})
 	t.Run("minimum hold", func(t *testing.T) {
 		name := lockName(t)
-		check(t, mustLock(t, c, name, client.MinHold(time.Hour)).Unlock(t.Context()))
+		must.Do(t, mustLock(t, c, name, client.MinHold(time.Hour)).Unlock(t.Context()))
 		busy(t, name)
 	})
 }
@@ -212,7 +213,7 @@ func TestOnWait(t *testing.T) {
 		if w.Lock != name || w.Position != 2-i || w.Holders[0].Label != label {
 			t.Fatalf("report %d is %+v", i, w)
 		}
-		check(t, holder.Unlock(t.Context()))
+		must.Do(t, holder.Unlock(t.Context()))
 		holder = granted(t, []<-chan outcome{ahead, waiter}[i])
 	}
 }
@@ -221,23 +222,23 @@ func TestClaimsByID(t *testing.T) {
 	name, id, ctx := lockName(t), testcluster.NewID(), t.Context()
 	first, second, third := connect(t, client.Config{}), connect(t, client.Config{}), connect(t, client.Config{})
 	grant, err := first.Acquire(ctx, name, client.ID(id))
-	check(t, err)
-	check(t, first.Close())
+	must.Do(t, err)
+	must.Do(t, first.Close())
 	again, err := second.Acquire(ctx, name, client.ID(id))
-	check(t, err)
+	must.Do(t, err)
 	attached, err := second.Attach(ctx, id)
-	check(t, err)
-	check(t, second.Close())
+	must.Do(t, err)
+	must.Do(t, second.Close())
 	renewal, err := third.Renew(ctx, id) // so neither Close released it
-	check(t, err)
+	must.Do(t, err)
 	if tokens := []uint64{grant.Token, again.Token, attached.Token(), renewal.Token}; len(slices.Compact(tokens)) != 1 || attached.ID() != id {
 		t.Errorf("tokens %v and id %q", tokens, attached.ID())
 	}
 
 	_, err = third.Acquire(ctx, lockName(t), client.ID(id))
 	wantError(t, err, client.ErrInvalid)
-	check(t, third.Release(ctx, id)) // so that failure did not withdraw it
-	check(t, third.Release(ctx, id))
+	must.Do(t, third.Release(ctx, id)) // so that failure did not withdraw it
+	must.Do(t, third.Release(ctx, id))
 	_, err = third.Attach(ctx, id)
 	wantError(t, err, client.ErrLost)
 	wantError(t, third.Release(ctx, testcluster.NewID()), client.ErrLost)
@@ -251,8 +252,8 @@ func TestCloseReleasesAll(t *testing.T) {
 	waits := []<-chan outcome{lockLater(t.Context(), c, taken), lockLater(t.Context(), c, taken, client.TTL(longTTL))}
 	awaitCounts(t, other, taken, 1, 2)
 
-	check(t, c.Close())
-	check(t, c.Close())
+	must.Do(t, c.Close())
+	must.Do(t, c.Close())
 	for name, holders := range map[string]int{inSession: 0, ownLease: 0, taken: 1} {
 		if view, err := other.Inspect(t.Context(), name); err != nil || view.HolderCount != holders || view.WaiterCount != 0 {
 			t.Errorf("after Close: %+v, %v", view, err)

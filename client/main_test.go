@@ -15,6 +15,7 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/internal/server"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -65,20 +66,13 @@ func connect(t testing.TB, cfg client.Config) *client.Client {
 		cfg.Timeout = testcluster.Patience
 	}
 	c, err := client.New(cfg)
-	check(t, err)
+	must.Do(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
 
 // lockName is new each time, since tests and their repeats share a node.
 func lockName(t testing.TB) string { return t.Name() + "/" + rand.Text()[:8] }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // wantError returns the details of an error, which must be of the kind.
 func wantError(t testing.TB, err, kind error) api.Error {
@@ -95,7 +89,7 @@ func wantError(t testing.TB, err, kind error) api.Error {
 func mustLock(t testing.TB, c *client.Client, name string, opts ...client.Option) *client.Lock {
 	t.Helper()
 	lock, err := c.Lock(t.Context(), name, append(opts, client.MaxWait(testcluster.Patience))...)
-	check(t, err)
+	must.Do(t, err)
 	return lock
 }
 
@@ -126,7 +120,7 @@ func receive[T any](t testing.TB, what string, from <-chan T) (value T) {
 func granted(t testing.TB, result <-chan outcome) *client.Lock {
 	t.Helper()
 	got := receive(t, "a grant", result)
-	check(t, got.err)
+	must.Do(t, got.err)
 	return got.lock
 }
 
@@ -166,7 +160,7 @@ func awaitCounts(t testing.TB, c *client.Client, name string, holders, waiters i
 func sessionOf(t testing.TB, c *client.Client, label string) string {
 	t.Helper()
 	for session, err := range c.Sessions(t.Context()) {
-		check(t, err)
+		must.Do(t, err)
 		if session.Label == label {
 			return session.ID
 		}

@@ -10,7 +10,7 @@ import (
 
 const (
 	// A node that owes an answer is probed after this much silence. One that
-	// has had only parked calls for a while is probed less often.
+	// has had only waiting calls for a while is probed less often.
 	probeAfter        = 100 * time.Millisecond
 	probeWaitingAfter = 300 * time.Millisecond
 	waitingAfter      = time.Second
@@ -27,7 +27,7 @@ const (
 
 // monitor moves the client off a node that is silent or has no leader, and
 // from a follower to the leader. A frozen node closes no connection, and a
-// parked call expects no answer, so only asking can tell.
+// waiting call expects no answer, so only a probe can detect it.
 func (r *router) monitor() {
 	var sought identity // what the node said when the leader was last sought
 	var soughtAt instant
@@ -48,9 +48,9 @@ func (r *router) monitor() {
 		}
 		l := r.current.Load()
 		id := *l.identity.Load()
-		seek := len(r.cfg.Endpoints) > 1 && id.leader != "" && !id.leads() && (id != sought || now()-soughtAt > seekLeaderEvery)
+		seek := len(r.cfg.Endpoints) > 1 && id.leader != "" && !id.leads() && (id != sought || r.now()-soughtAt > seekLeaderEvery)
 		if seek {
-			sought, soughtAt = id, now()
+			sought, soughtAt = id, r.now()
 		}
 		if seek || r.overdue(l) {
 			r.healthCheck(l, seek)
@@ -60,10 +60,10 @@ func (r *router) monitor() {
 
 func (r *router) overdue(l *link) bool {
 	limit := probeAfter
-	if r.nonWaiting.Load() == 0 && now()-instant(r.lastWait.Load()) > waitingAfter {
+	if r.nonWaiting.Load() == 0 && r.now()-instant(r.lastWait.Load()) > waitingAfter {
 		limit = probeWaitingAfter
 	}
-	return r.open.Load() > 0 && now()-instant(l.lastAnswer.Load()) >= limit
+	return r.open.Load() > 0 && r.now()-instant(l.lastAnswer.Load()) >= limit
 }
 
 // probeResult is a node's answer to a probe.
@@ -78,20 +78,20 @@ type healthCheck struct {
 	*router
 	currentNode *link
 	began       instant
-	received    int64 // from home, when the health check began
+	received    int64 // bytes from currentNode, when the health check began
 	probing     context.Context
 	probes      sync.WaitGroup
 	results     chan probeResult
 	others      []*link
-	own         *probeResult // home's last answer
+	own         *probeResult // currentNode's last answer
 	fallback    *probeResult // the last answer of another node that is ready
 }
 
-// healthCheck returns once home has proved sound, or has been left. With seek, a
-// sound follower is left too, if the leader answers.
+// healthCheck returns once currentNode has proved healthy, or the router has
+// failed over. With seek, it also moves from a healthy follower to the leader.
 func (r *router) healthCheck(currentNode *link, seek bool) {
 	ctx, cancel := context.WithCancel(currentNode.ctx)
-	s := &healthCheck{router: r, currentNode: currentNode, began: now(), received: currentNode.received.Load(), probing: ctx, results: make(chan probeResult)}
+	s := &healthCheck{router: r, currentNode: currentNode, began: r.now(), received: currentNode.received.Load(), probing: ctx, results: make(chan probeResult)}
 	defer s.finish(cancel)
 	s.probes.Go(func() { s.probe(currentNode) })
 	step := time.NewTicker(checkStep)
@@ -144,7 +144,7 @@ func (s *healthCheck) handleResult(seen probeResult, seek bool) bool {
 // escalate acts on the passing of time, and reports whether the health check is over.
 func (s *healthCheck) escalate(seek bool) bool {
 	s.probeOthers()
-	elapsed := now() - s.began
+	elapsed := s.now() - s.began
 	if instant(s.currentNode.lastAnswer.Load()) > s.began && (s.own == nil || s.own.ready) {
 		return !seek || elapsed > distrustAfter
 	}
@@ -160,7 +160,7 @@ func (s *healthCheck) escalate(seek bool) bool {
 	if s.own == nil && s.fallback == nil {
 		s.noteOutage(s.currentNode.silence())
 	}
-	// Sending everything again would only bury a node that is slow but alive.
+	// Sending everything again would only add load to a node that is slow but alive.
 	if elapsed > checkDuration && s.own == nil && s.currentNode.received.Load() == s.received {
 		s.failOver(s.currentNode, s.currentNode.silence())
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// attemptTimeout bounds an attempt, beyond the time that it may park. A node
+	// attemptTimeout bounds an attempt, beyond its wait_ms. A node
 	// holds a call for 3 s at most while it has no leader.
 	attemptTimeout = 6 * time.Second
 
@@ -21,10 +21,10 @@ const (
 	overloadBackoff = time.Second
 )
 
-var errTimeout = errors.New("the time is up")
+var errTimeout = errors.New("the attempt timed out")
 
-// operation is the effort to get one thing done, over as many attempts as it
-// takes. One goroutine uses it.
+// operation is one call with its retries: it makes attempts until the cluster
+// answers, a context ends or an outage lasts too long. One goroutine uses it.
 type operation struct {
 	router *router
 	ctx    context.Context // the caller's
@@ -37,7 +37,7 @@ type operation struct {
 	// ignoreCancelUntil is when the end of ctx starts to count.
 	ignoreCancelUntil instant
 	track             track
-	unbatched         bool // share no request, so that giving up disconnects the call
+	unbatched         bool // share no request, so that abandoning the call closes its request
 
 	sent           instant // when the last attempt began, which a lease counts from
 	writes         bool    // the call can change something
@@ -48,9 +48,9 @@ type operation struct {
 	last           error
 }
 
-// operation begins a call that may wait for so long: zero, or up to never.
+// operation begins a call that may spend wait in a queue: zero, or up to never.
 func (c *Client) operation(ctx context.Context, wait time.Duration) operation {
-	op := operation{router: c.router, ctx: ctx, life: c.life, began: now(), outageTimeout: cmp.Or(c.cfg.Timeout, defaultTimeout)}
+	op := operation{router: c.router, ctx: ctx, life: c.life, began: c.now(), outageTimeout: cmp.Or(c.cfg.Timeout, defaultTimeout)}
 	if wait > 0 {
 		op.waitUntil = later(op.began, wait)
 	}
@@ -96,9 +96,10 @@ func (op *operation) do(call api.Call) (api.Answer, error) {
 	}
 }
 
-// try returns nil once the attempt is done, for better or worse.
+// try sends one attempt. It returns nil once the attempt has an answer or an
+// error of its own.
 func (op *operation) try(a *attempt) error {
-	op.sent = now()
+	op.sent = op.router.now()
 	wait := op.waitLeft()
 	if a.call.Acquire != nil && wait != duration(a.call.Acquire.WaitMs) {
 		// A copy, since the batcher may still be reading an earlier attempt's.
@@ -121,20 +122,22 @@ func (op *operation) try(a *attempt) error {
 	if l := a.abandon(); l != nil {
 		op.mayHaveApplied = true
 		if errors.Is(err, errTimeout) {
-			// Once may be a lost request. Twice is a node that answers only probes.
+			// One timeout may be a lost request. Two on one link mean that the node
+			// answers probes but no calls.
 			if op.timedOutOn == l {
 				op.router.failOver(l, l.silence())
 			}
 			op.timedOutOn = l
 		}
 	}
-	return cmp.Or(op.stopReason(), errTimeout) // asked again, now that uncertain is known
+	return cmp.Or(op.stopReason(), errTimeout) // after mayHaveApplied is set, which the error reports
 }
 
-// waitLeft is how long the next attempt may park. The context's deadline ends
-// the wait here, so the cluster is told a later one.
+// waitLeft is how long the next attempt may wait in a queue. It is a second
+// past the context's deadline, so that the caller gets its context's error and
+// not ErrBusy.
 func (op *operation) waitLeft() time.Duration {
-	wait := min(op.waitUntil-now(), api.MaxDuration)
+	wait := min(op.waitUntil-op.router.now(), api.MaxDuration)
 	if deadline, ok := op.ctx.Deadline(); ok {
 		wait = min(wait, min(time.Until(deadline), api.MaxDuration)+time.Second)
 	}
@@ -172,31 +175,31 @@ func (op *operation) failed(l *link, err error) error {
 		return refused(refusal)
 	}
 	op.last = err
-	if now()-op.sent > overloadBackoff {
-		op.failures = 0 // a slow attempt was its own pause
+	if op.router.now()-op.sent > overloadBackoff {
+		op.failures = 0 // the attempt was slow, so a long backoff would add nothing
 	}
 	return op.pause(ceiling)
 }
 
 // allCertsRejected reports whether every node's certificate was refused, which no
-// wait will mend.
+// retry will fix.
 func (op *operation) allCertsRejected() bool { return op.certFailures >= len(op.router.cfg.Endpoints) }
 
 // pause backs off, for longer after each failure, with jitter.
 func (op *operation) pause(ceiling time.Duration) error {
 	pause := min(minBackoff<<min(op.failures, 10), ceiling)
 	op.failures++
-	if err := op.await(nil, now()+pause/2+rand.N(pause/2)); !errors.Is(err, errTimeout) {
+	if err := op.await(nil, op.router.now()+pause/2+rand.N(pause/2)); !errors.Is(err, errTimeout) {
 		return err
 	}
 	return nil
 }
 
-// await returns nil when ready is closed, errLate at until, and another error
+// await returns nil when ready is closed, errTimeout at until, and another error
 // if the operation is over first.
 func (op *operation) await(ready <-chan struct{}, until instant) error {
 	done := op.ctx.Done()
-	timer := time.NewTimer(min(until, op.outageDeadline()) - now())
+	timer := time.NewTimer(min(until, op.outageDeadline()) - op.router.now())
 	defer timer.Stop()
 	for {
 		select {
@@ -210,20 +213,20 @@ func (op *operation) await(ready <-chan struct{}, until instant) error {
 		if err := op.stopReason(); err != nil {
 			return err
 		}
-		if now() >= until {
+		if op.router.now() >= until {
 			return errTimeout
 		}
 		next := min(until, op.outageDeadline())
 		if op.ctx.Err() != nil {
 			next = min(next, op.ignoreCancelUntil)
 		}
-		timer.Reset(next - now())
+		timer.Reset(next - op.router.now())
 	}
 }
 
 // outageDeadline is the first instant at which outageTimeout could run out.
 func (op *operation) outageDeadline() instant {
-	outageBegan := now()
+	outageBegan := op.router.now()
 	if o := op.router.outage.Load(); o != nil {
 		outageBegan = o.since
 	}
@@ -233,22 +236,21 @@ func (op *operation) outageDeadline() instant {
 // stopReason returns why the operation must stop, or nil.
 func (op *operation) stopReason() error {
 	switch {
-	case op.ctx.Err() != nil && now() >= op.ignoreCancelUntil:
+	case op.ctx.Err() != nil && op.router.now() >= op.ignoreCancelUntil:
 		if op.clusterAtFault() {
 			return op.unavailable(contextError(op.ctx))
 		}
 		return contextError(op.ctx)
 	case op.life.Err() != nil:
 		return context.Cause(op.life)
-	case now() >= op.outageDeadline():
+	case op.router.now() >= op.outageDeadline():
 		return op.unavailable(nil)
 	}
 	return nil
 }
 
 // clusterAtFault reports whether the cluster is why ctx ended with no answer.
-// A caller that cancels, or whose time runs out in a queue, says nothing
-// against it.
+// It is not if the caller cancelled, or if the deadline passed in a lock's queue.
 func (op *operation) clusterAtFault() bool {
 	switch {
 	case op.ignoreCancelUntil != 0:
@@ -271,7 +273,7 @@ func (op *operation) unavailable(ctxErr error) error {
 	} else if detailOf(last).Code == api.CodeOverloaded {
 		f.detail.Code = api.CodeOverloaded
 	}
-	f.detail.Message = fmt.Sprintf("the cluster is unavailable after %v", (now() - op.began).Round(time.Millisecond))
+	f.detail.Message = fmt.Sprintf("the cluster is unavailable after %v", (op.router.now() - op.began).Round(time.Millisecond))
 	if last != nil {
 		f.detail.Message += ": " + last.Error()
 		f.causes = append(f.causes, last)

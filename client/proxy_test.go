@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/testing/must"
 )
 
 func hostPort(endpoint string) string { return strings.TrimPrefix(endpoint, "http://") }
@@ -32,7 +33,7 @@ type wire struct {
 
 func newWire(t *testing.T, endpoint string) *wire {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Do(t, err)
 	w := &wire{address: listener.Addr().String()}
 	var accepting, copying sync.WaitGroup
 	accepting.Go(func() {

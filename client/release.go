@@ -29,7 +29,9 @@ func (l *Lock) Unlock(ctx context.Context) error {
 func (l *Lock) unlock(ctx context.Context) error {
 	cl, c := l.claim, l.claim.lease.client
 	c.mu.Lock()
-	cl.lease.aliveLocked()
+	// Invariant: the context ends before the release is sent, so no work runs
+	// under a lock that another caller may already have.
+	cl.lease.aliveLocked() // ends the context if the lease is overdue
 	loss := context.Cause(l.ctx.Context)
 	l.cancel(ErrUnlocked)
 	if !cl.lease.session {
@@ -54,7 +56,7 @@ func (l *Lock) unlock(ctx context.Context) error {
 	}
 	refusal := detailOf(err)
 	if (refusal.Reason == api.ReasonExpired || refusal.Reason == api.ReasonMaxHold) && cl.lease.overdue() {
-		return nil // time ran out on the way: the lease was good when the work ended
+		return nil // it expired while the release was in flight, after the work had ended
 	}
 	return lost(refusal.Reason, refusal.Message)
 }
@@ -82,8 +84,9 @@ func (cl *claim) releaseInBackgroundLocked() {
 	})
 }
 
-// awaitOwner waits until the claims that an owner gave up are gone. The
-// cluster would take one of them for a second wait, or for a lock to re-enter.
+// awaitOwner waits until the claims that an owner gave up are gone. Otherwise
+// the cluster could refuse the new claim as the owner's second wait, or grant it
+// as a re-entry of a lock that is being released.
 func (c *Client) awaitOwner(op *operation, owner string) error {
 	var pending []chan struct{}
 	c.mu.Lock()

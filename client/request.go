@@ -32,10 +32,10 @@ func (op *operation) tryRequest(l *link, f func(context.Context, *link) error) e
 	defer cancel()
 	defer context.AfterFunc(l.ctx, cancel)()
 	defer context.AfterFunc(op.life, cancel)()
-	op.sent = now()
+	op.sent = op.router.now()
 	waits := op.waitUntil != 0
 	if !waits {
-		defer time.AfterFunc(op.outageDeadline()-now(), cancel).Stop()
+		defer time.AfterFunc(op.outageDeadline()-op.router.now(), cancel).Stop()
 	}
 	op.router.begin(waits)
 	defer op.router.end(waits)

@@ -9,10 +9,11 @@ import (
 
 var errMoved = errors.New("the client moved to another node")
 
-// router keeps one link in use, to the leader if it can. Leaving a link fails
-// its requests, parked ones too, and their callers send them again: every call
+// router keeps one link in use, to the leader if it can. A failover fails the
+// link's requests, waits included, and their callers send them again: every call
 // carries an id that makes this safe.
 type router struct {
+	*environment
 	cfg      *Config
 	ctx      context.Context
 	stop     context.CancelCauseFunc
@@ -22,8 +23,8 @@ type router struct {
 
 	// These tell the monitor whether, and how closely, to watch.
 	open       atomic.Int64 // attempts in flight
-	nonWaiting atomic.Int64 // those of them that cannot park
-	lastWait   atomic.Int64 // the instant at which the last one that can began
+	nonWaiting atomic.Int64 // attempts in flight that cannot wait in a queue
+	lastWait   atomic.Int64 // when the latest attempt that can wait began
 	wake       chan struct{}
 
 	mu      sync.Mutex // orders spawn and close
@@ -36,8 +37,8 @@ type outage struct {
 	last  error
 }
 
-func newRouter(cfg *Config) *router {
-	r := &router{cfg: cfg, wake: make(chan struct{}, 1)}
+func newRouter(cfg *Config, env *environment) *router {
+	r := &router{environment: env, cfg: cfg, wake: make(chan struct{}, 1)}
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
 	r.current.Store(r.newLink(0))
 	for i := range r.batchers {
@@ -47,9 +48,9 @@ func newRouter(cfg *Config) *router {
 	return r
 }
 
-func (r *router) newLink(endpoint int) *link { return newLink(r.ctx, r.cfg, endpoint) }
+func (r *router) newLink(endpoint int) *link { return newLink(r.ctx, r.cfg, r.environment, endpoint) }
 
-// spawn runs f in a goroutine that close waits for, unless it is too late.
+// spawn runs f in a goroutine that close waits for, unless the router is closed.
 func (r *router) spawn(f func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -68,7 +69,7 @@ func (r *router) close() {
 // begin and end bracket each attempt.
 func (r *router) begin(waits bool) {
 	if waits {
-		r.lastWait.Store(int64(now()))
+		r.lastWait.Store(int64(r.now()))
 	} else {
 		r.nonWaiting.Add(1)
 	}
@@ -89,21 +90,21 @@ func (r *router) end(waits bool) {
 
 // answered notes that the cluster works, as seen through l.
 func (r *router) answered(l *link) {
-	l.lastAnswer.Store(int64(now()))
+	l.lastAnswer.Store(int64(r.now()))
 	if r.outage.Load() != nil {
 		r.outage.Store(nil)
 	}
 }
 
 func (r *router) noteOutage(err error) {
-	since := now()
+	since := r.now()
 	if earlier := r.outage.Load(); earlier != nil {
 		since = earlier.since
 	}
 	r.outage.Store(&outage{since, err})
 }
 
-// failOver gives up l for the next endpoint, unless that has been done.
+// failOver moves from l to the next endpoint, unless l is no longer in use.
 func (r *router) failOver(l *link, why error) {
 	if r.current.Load() != l {
 		return

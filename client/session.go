@@ -9,8 +9,8 @@ import (
 )
 
 // claimsPerSession is half of the claims that a session may have. Past it, claims
-// go to further sessions, and the first keeps the other half for owners, who
-// must all meet in one.
+// go to further sessions, and the first keeps the other half for claims with an
+// owner: re-entry and deadlock detection work only within one session.
 const claimsPerSession = 5000
 
 // join adds a claim to a session that has room, which it opens if need be.
@@ -77,12 +77,13 @@ func (l *lease) reconcileLocked(sent instant, listed []string) {
 	for _, id := range listed {
 		live[id] = struct{}{}
 		if l.claims[id] == nil {
-			// An orphan, or a claim released since: once more does no harm.
+			// An orphan, or a claim released since then. A second release is harmless.
 			orphan := &claim{id: id}
 			l.addLocked(orphan)
 			orphan.releaseInBackgroundLocked()
 		}
 	}
+	// Only a claim that was held before the send is sure to be in the list.
 	for id, cl := range l.claims {
 		if _, ok := live[id]; !ok && cl.lock != nil && cl.heldAt < sent {
 			cl.lock.cancel(lost(api.ReasonRevoked, "it was revoked, or released by its id; the events say which"))
