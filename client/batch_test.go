@@ -79,25 +79,26 @@ func TestTenThousandWaiters(t *testing.T) {
 }
 
 func TestRenewalsPassStuckAcquires(t *testing.T) {
-	t.Parallel()
-	var stuck atomic.Bool
-	unstick := make(chan struct{})
-	relay := newRelay(t, endpoints[0], func(w http.ResponseWriter, calls []api.Call, pass func(http.ResponseWriter)) {
-		for _, call := range calls {
-			if call.Acquire != nil && stuck.Load() {
-				<-unstick
+	simulate(t, 1, func(t *testing.T, s *simulation) {
+		var stuck atomic.Bool
+		unstick := make(chan struct{})
+		relay := newRelayOn(t, s, s.endpoints[0], func(w http.ResponseWriter, calls []api.Call, pass func(http.ResponseWriter)) {
+			for _, call := range calls {
+				if call.Acquire != nil && stuck.Load() {
+					<-unstick
+				}
 			}
+			pass(w)
+		})
+		c := s.connect(client.Config{Endpoints: []string{relay}, TTL: shortTTL})
+		defer close(unstick)
+		lock := mustLock(t, c, lockName(t))
+		stuck.Store(true)
+		for range 200 {
+			lockLater(t.Context(), c, lockName(t))
 		}
-		pass(w)
+		outlive(t, lock, time.Now().Add(shortTTL))
 	})
-	c := connect(t, client.Config{Endpoints: []string{relay}, TTL: shortTTL})
-	defer close(unstick)
-	lock := mustLock(t, c, lockName(t))
-	stuck.Store(true)
-	for range 200 {
-		lockLater(t.Context(), c, lockName(t))
-	}
-	outlive(t, lock, time.Now().Add(shortTTL))
 }
 
 // BenchmarkCycle acquires and releases a lock per caller, on three nodes in

@@ -87,10 +87,11 @@ func TestDeadClusterIsNotABusyLock(t *testing.T) {
 }
 
 func TestTimeInTheQueueIsNoOutage(t *testing.T) {
-	t.Parallel()
-	c, name := connect(t, client.Config{Timeout: shortTTL}), lockName(t)
-	mustLock(t, connect(t, client.Config{}), name, client.MaxHold(shortTTL+time.Second))
-	granted(t, lockLater(t.Context(), c, name))
+	simulate(t, 1, func(t *testing.T, s *simulation) {
+		c, name := s.connect(client.Config{Timeout: shortTTL}), lockName(t)
+		mustLock(t, s.connect(client.Config{}), name, client.MaxHold(shortTTL+time.Second))
+		granted(t, lockLater(t.Context(), c, name))
+	})
 }
 
 func TestSilentAndDeadEndpointsArePassedOver(t *testing.T) {
@@ -150,7 +151,7 @@ func TestCallsAreSentAgain(t *testing.T) {
 
 func TestChangeOfMembersIsNotSentTwice(t *testing.T) {
 	var requests atomic.Int64
-	relay := newProxy(t, endpoints[0], func(w http.ResponseWriter, r *http.Request, node http.Handler) {
+	relay := newProxy(t, loopback{}, endpoints[0], func(w http.ResponseWriter, r *http.Request, node http.Handler) {
 		if r.Method == http.MethodDelete {
 			requests.Add(1)
 			panic(http.ErrAbortHandler)

@@ -16,15 +16,18 @@ import (
 )
 
 // eachLease runs a test on a claim in the session, and on one with its own lease.
-func eachLease(t *testing.T, test func(t *testing.T, opts ...client.Option)) {
+func eachLease(t *testing.T, test func(t *testing.T, s *simulation, opts ...client.Option)) {
 	t.Parallel()
-	t.Run("session", func(t *testing.T) { t.Parallel(); test(t) })
-	t.Run("own lease", func(t *testing.T) { t.Parallel(); test(t, client.TTL(shortTTL)) })
+	for name, opts := range map[string][]client.Option{"session": nil, "own lease": {client.TTL(shortTTL)}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 1, func(t *testing.T, s *simulation) { test(t, s, opts...) })
+		})
+	}
 }
 
 func TestRenewsInTheBackground(t *testing.T) {
-	eachLease(t, func(t *testing.T, opts ...client.Option) {
-		c, name := connect(t, client.Config{TTL: shortTTL}), lockName(t)
+	eachLease(t, func(t *testing.T, s *simulation, opts ...client.Option) {
+		c, name := s.connect(client.Config{TTL: shortTTL}), lockName(t)
 		lock := mustLock(t, c, name, opts...)
 		outlive(t, lock, time.Now().Add(shortTTL))
 		_, err := c.Validate(t.Context(), name, lock.Token())
@@ -33,9 +36,9 @@ func TestRenewsInTheBackground(t *testing.T) {
 }
 
 func TestCutOffHolder(t *testing.T) {
-	eachLease(t, func(t *testing.T, opts ...client.Option) {
-		wire, name := newWire(t, endpoints[0]), lockName(t)
-		holder, rival := connect(t, client.Config{Endpoints: []string{wire.address}, TTL: shortTTL}), connect(t, client.Config{})
+	eachLease(t, func(t *testing.T, s *simulation, opts ...client.Option) {
+		wire, name := newWireOn(t, s, s.endpoints[0]), lockName(t)
+		holder, rival := s.connect(client.Config{Endpoints: []string{wire.address}, TTL: shortTTL}), s.connect(client.Config{})
 		lock := mustLock(t, holder, name, opts...)
 		done := lock.Context().Done()
 		wire.silent.Store(true)
@@ -61,50 +64,52 @@ func TestCutOffHolder(t *testing.T) {
 
 // A reply that is slow to arrive must not make the lease look longer.
 func TestLeaseCountsFromSending(t *testing.T) {
-	t.Parallel()
-	var arrived atomic.Pointer[time.Time] // the latest request for a lease
-	relay := newRelay(t, endpoints[0], func(w http.ResponseWriter, calls []api.Call, pass func(http.ResponseWriter)) {
-		if len(calls) == 0 {
-			pass(w)
-			return
+	simulate(t, 1, func(t *testing.T, s *simulation) {
+		var arrived atomic.Pointer[time.Time] // the latest request for a lease
+		relay := newRelayOn(t, s, s.endpoints[0], func(w http.ResponseWriter, calls []api.Call, pass func(http.ResponseWriter)) {
+			if len(calls) == 0 {
+				pass(w)
+				return
+			}
+			arrived.Store(new(time.Now()))
+			reply := httptest.NewRecorder()
+			pass(reply)
+			time.Sleep(time.Second) // the network's delay, which exceeds the client's margin
+			_, _ = reply.Body.WriteTo(w)
+		})
+		const ttl = 20 * time.Second
+		lock := mustLock(t, s.connect(client.Config{Endpoints: []string{relay}}), lockName(t), client.TTL(ttl))
+		deadline, _ := lock.Deadline()
+		if lease := deadline.Sub(*arrived.Load()); lease > ttl*99/100 {
+			t.Errorf("the client counts on %v of a lease of %v", lease, ttl)
 		}
-		arrived.Store(new(time.Now()))
-		reply := httptest.NewRecorder()
-		pass(reply)
-		time.Sleep(time.Second) // the network's delay, which exceeds the client's margin
-		_, _ = reply.Body.WriteTo(w)
 	})
-	const ttl = 20 * time.Second
-	lock := mustLock(t, connect(t, client.Config{Endpoints: []string{relay}}), lockName(t), client.TTL(ttl))
-	deadline, _ := lock.Deadline()
-	if lease := deadline.Sub(*arrived.Load()); lease > ttl*99/100 {
-		t.Errorf("the client counts on %v of a lease of %v", lease, ttl)
-	}
 }
 
 func TestShortLeaseIsRenewedBeforeUse(t *testing.T) {
-	t.Parallel()
-	c, name, id := connect(t, client.Config{}), lockName(t), testcluster.NewID()
-	_, err := c.Acquire(t.Context(), name, client.ID(id), client.TTL(2*shortTTL))
-	must.Do(t, err)
-	testcluster.Eventually(t, "a third of the lease to pass", func(ctx context.Context) error {
-		view, err := c.Inspect(ctx, name)
-		if err == nil && view.Holders[0].LeaseMs > (2*shortTTL*2/3).Milliseconds() {
-			return client.ErrBusy
+	simulate(t, 1, func(t *testing.T, s *simulation) {
+		c, name, id := s.connect(client.Config{}), lockName(t), testcluster.NewID()
+		_, err := c.Acquire(t.Context(), name, client.ID(id), client.TTL(2*shortTTL))
+		must.Do(t, err)
+		testcluster.Eventually(t, "a third of the lease to pass", func(ctx context.Context) error {
+			view, err := c.Inspect(ctx, name)
+			if err == nil && view.Holders[0].LeaseMs > (2*shortTTL*2/3).Milliseconds() {
+				return client.ErrBusy
+			}
+			return err
+		})
+		asked := time.Now()
+		grant, err := c.Acquire(t.Context(), name, client.ID(id), client.TTL(2*shortTTL))
+		must.Do(t, err)
+		if grant.LeaseMs < (2*shortTTL).Milliseconds()-1 || grant.LeaseMs > (2*shortTTL+time.Since(asked)).Milliseconds()+1 {
+			t.Errorf("got a lease of %d ms", grant.LeaseMs)
 		}
-		return err
 	})
-	asked := time.Now()
-	grant, err := c.Acquire(t.Context(), name, client.ID(id), client.TTL(2*shortTTL))
-	must.Do(t, err)
-	if grant.LeaseMs < (2*shortTTL).Milliseconds()-1 || grant.LeaseMs > (2*shortTTL+time.Since(asked)).Milliseconds()+1 {
-		t.Errorf("got a lease of %d ms", grant.LeaseMs)
-	}
 }
 
 func TestRevokedHolderIsTold(t *testing.T) {
-	eachLease(t, func(t *testing.T, opts ...client.Option) {
-		c, name := connect(t, client.Config{TTL: shortTTL}), lockName(t)
+	eachLease(t, func(t *testing.T, s *simulation, opts ...client.Option) {
+		c, name := s.connect(client.Config{TTL: shortTTL}), lockName(t)
 		lock, bystander := mustLock(t, c, name, opts...), mustLock(t, c, lockName(t), opts...)
 		must.Do(t, c.Revoke(t.Context(), name, lock.Token(), "stuck"))
 		if reason := awaitLoss(t, lock); reason != api.ReasonRevoked {
@@ -128,14 +133,15 @@ func TestMaxHold(t *testing.T) {
 	t.Parallel()
 	for name, ttl := range map[string]time.Duration{"within one lease": longTTL, "after a renewal": shortTTL} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			hold := shortTTL + 200*time.Millisecond
-			lock := mustLock(t, connect(t, client.Config{TTL: ttl}), lockName(t), client.MaxHold(hold))
-			latest := time.Now().Add(hold)
-			reason := awaitLoss(t, lock)
-			if deadline, _ := lock.Deadline(); reason != api.ReasonMaxHold || deadline.After(latest) {
-				t.Errorf("lost as %q, %v after the maximum hold", reason, deadline.Sub(latest))
-			}
+			simulate(t, 1, func(t *testing.T, s *simulation) {
+				hold := shortTTL + 200*time.Millisecond
+				lock := mustLock(t, s.connect(client.Config{TTL: ttl}), lockName(t), client.MaxHold(hold))
+				latest := time.Now().Add(hold)
+				reason := awaitLoss(t, lock)
+				if deadline, _ := lock.Deadline(); reason != api.ReasonMaxHold || deadline.After(latest) {
+					t.Errorf("lost as %q, %v after the maximum hold", reason, deadline.Sub(latest))
+				}
+			})
 		})
 	}
 }
@@ -158,14 +164,15 @@ func TestLostSession(t *testing.T) {
 }
 
 func TestOrphanIsReleased(t *testing.T) {
-	t.Parallel()
-	label, name := lockName(t), lockName(t)
-	c := connect(t, client.Config{Label: label, TTL: shortTTL})
-	kept := mustLock(t, c, lockName(t))
-	_, err := testcluster.NewCaller(t, hostPort(endpoints[0]), nil).Acquire(t.Context(), api.AcquireRequest{Lock: name, Session: sessionOf(t, c, label)})
-	must.Do(t, err)
-	awaitCounts(t, c, name, 0, 0)
-	must.Do(t, kept.Unlock(t.Context())) // so the session did not just end
+	simulate(t, 1, func(t *testing.T, s *simulation) {
+		label, name := lockName(t), lockName(t)
+		c := s.connect(client.Config{Label: label, TTL: shortTTL})
+		kept := mustLock(t, c, lockName(t))
+		_, err := s.caller().Acquire(t.Context(), api.AcquireRequest{Lock: name, Session: sessionOf(t, c, label)})
+		must.Do(t, err)
+		awaitCounts(t, c, name, 0, 0)
+		must.Do(t, kept.Unlock(t.Context())) // so the session did not just end
+	})
 }
 
 func TestCancelAtTheGrant(t *testing.T) {
@@ -230,25 +237,26 @@ func TestCancelAtTheGrant(t *testing.T) {
 
 // The cluster refuses an owner's second wait, so the first must be gone.
 func TestOwnerWaitsAgainAfterACancel(t *testing.T) {
-	t.Parallel()
-	releasing := make(chan bool, 100)
-	relay := newRelay(t, endpoints[0], func(w http.ResponseWriter, calls []api.Call, pass func(http.ResponseWriter)) {
-		if releases(calls) {
-			releasing <- true
-			time.Sleep(200 * time.Millisecond) // time for an acquire to overtake it
-		}
-		pass(w)
+	simulate(t, 1, func(t *testing.T, s *simulation) {
+		releasing := make(chan bool, 100)
+		relay := newRelayOn(t, s, s.endpoints[0], func(w http.ResponseWriter, calls []api.Call, pass func(http.ResponseWriter)) {
+			if releases(calls) {
+				releasing <- true
+				time.Sleep(200 * time.Millisecond) // time for an acquire to overtake it
+			}
+			pass(w)
+		})
+		c, a, b := s.connect(client.Config{Endpoints: []string{relay}}), lockName(t), lockName(t)
+		mustLock(t, c, a, client.Also(b))
+		ctx, cancel := context.WithCancel(t.Context())
+		first := lockLater(ctx, c, a, client.Owner("me"))
+		awaitCounts(t, c, a, 1, 1)
+		cancel()
+		wantError(t, receive(t, "the wait to end", first).err, context.Canceled)
+		receive(t, "the release to set out", releasing)
+		_, err := c.Lock(t.Context(), b, client.Owner("me"), client.MaxWait(time.Second))
+		wantError(t, err, client.ErrBusy)
 	})
-	c, a, b := connect(t, client.Config{Endpoints: []string{relay}}), lockName(t), lockName(t)
-	mustLock(t, c, a, client.Also(b))
-	ctx, cancel := context.WithCancel(t.Context())
-	first := lockLater(ctx, c, a, client.Owner("me"))
-	awaitCounts(t, c, a, 1, 1)
-	cancel()
-	wantError(t, receive(t, "the wait to end", first).err, context.Canceled)
-	receive(t, "the release to set out", releasing)
-	_, err := c.Lock(t.Context(), b, client.Owner("me"), client.MaxWait(time.Second))
-	wantError(t, err, client.ErrBusy)
 }
 
 // If the cluster says that a lease ran out before the client's clock does, that

@@ -56,6 +56,13 @@ func (m withNode) Run() int {
 // connect fills in what cfg leaves out so as to suit a slow machine.
 func connect(t testing.TB, cfg client.Config) *client.Client {
 	t.Helper()
+	c, err := client.New(withDefaults(cfg, endpoints))
+	must.Do(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func withDefaults(cfg client.Config, endpoints []string) client.Config {
 	if cfg.Endpoints == nil {
 		cfg.Endpoints = endpoints
 	}
@@ -65,10 +72,7 @@ func connect(t testing.TB, cfg client.Config) *client.Client {
 	if cfg.Timeout == 0 {
 		cfg.Timeout = testcluster.Patience
 	}
-	c, err := client.New(cfg)
-	must.Do(t, err)
-	t.Cleanup(func() { c.Close() })
-	return c
+	return cfg
 }
 
 // lockName is new each time, since tests and their repeats share a node.

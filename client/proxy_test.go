@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"log"
@@ -16,7 +17,6 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/testing/must"
 )
 
 func hostPort(endpoint string) string { return strings.TrimPrefix(endpoint, "http://") }
@@ -31,9 +31,10 @@ type wire struct {
 	conns []net.Conn
 }
 
-func newWire(t *testing.T, endpoint string) *wire {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must.Do(t, err)
+func newWire(t *testing.T, endpoint string) *wire { return newWireOn(t, loopback{}, endpoint) }
+
+func newWireOn(t *testing.T, on network, endpoint string) *wire {
+	listener := on.listen()
 	w := &wire{address: listener.Addr().String()}
 	var accepting, copying sync.WaitGroup
 	accepting.Go(func() {
@@ -43,7 +44,7 @@ func newWire(t *testing.T, endpoint string) *wire {
 				return
 			}
 			w.accepted.Add(1)
-			far, err := net.Dial("tcp", hostPort(endpoint))
+			far, err := on.dial(context.Background(), "tcp", hostPort(endpoint))
 			w.mu.Lock()
 			if w.conns = append(w.conns, near); err == nil {
 				w.conns = append(w.conns, far)
@@ -100,7 +101,11 @@ type tamper func(w http.ResponseWriter, calls []api.Call, pass func(http.Respons
 
 // newRelay returns the endpoint of an HTTP/2 proxy that shows each batch to f.
 func newRelay(t *testing.T, endpoint string, f tamper) string {
-	return newProxy(t, endpoint, func(w http.ResponseWriter, r *http.Request, node http.Handler) {
+	return newRelayOn(t, loopback{}, endpoint, f)
+}
+
+func newRelayOn(t *testing.T, on network, endpoint string, f tamper) string {
+	return newProxy(t, on, endpoint, func(w http.ResponseWriter, r *http.Request, node http.Handler) {
 		body, _ := io.ReadAll(r.Body)
 		var batch api.Batch
 		_ = json.Unmarshal(body, &batch) // other routes have no calls
@@ -111,16 +116,15 @@ func newRelay(t *testing.T, endpoint string, f tamper) string {
 	})
 }
 
-func newProxy(t *testing.T, endpoint string, f func(w http.ResponseWriter, r *http.Request, node http.Handler)) string {
+func newProxy(t *testing.T, on network, endpoint string, f func(w http.ResponseWriter, r *http.Request, node http.Handler)) string {
 	var h2c http.Protocols
 	h2c.SetUnencryptedHTTP2(true)
-	transport := &http.Transport{Protocols: &h2c}
+	transport := &http.Transport{Protocols: &h2c, DialContext: on.dial}
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: hostPort(endpoint)})
 	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
-	relay := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f(w, r, proxy)
-	}))
-	relay.Config.Protocols = &h2c
+	relay := &httptest.Server{Listener: on.listen(), Config: &http.Server{
+		Protocols: &h2c, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f(w, r, proxy) }),
+	}}
 	relay.Start()
 	t.Cleanup(func() {
 		relay.CloseClientConnections()
