@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/millis"
 )
 
 const (
@@ -97,7 +98,7 @@ func (a *acquisition) claimOnce() error {
 	if a.onWait != nil && a.wait > 0 {
 		defer a.reportWaits(request.ID)()
 	}
-	request.WaitMs = milliseconds(a.waitLeft())
+	request.WaitMs = millis.RoundUp(a.waitLeft())
 	answer, err := a.do(api.Call{Acquire: &request})
 	if err != nil {
 		if busy := detailOf(err); a.mayHaveApplied && len(busy.Holders) > 0 {
@@ -122,9 +123,9 @@ func (a *acquisition) register(request *api.AcquireRequest) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := c.newLeaseLocked(request.ID, duration(*request.TTLMs))
+	l := c.newLeaseLocked(request.ID, millis.Duration(*request.TTLMs))
 	if limit := request.MaxHoldMs; limit != nil && *limit <= *request.TTLMs {
-		l.ttl, l.atMaxHold = duration(*limit), true
+		l.ttl, l.atMaxHold = millis.Duration(*limit), true
 	}
 	l.addLocked(a.claim)
 }
@@ -147,7 +148,7 @@ func (a *acquisition) awaitSession(l *lease) error {
 // refresh renews a claim's own lease if less than two thirds of its TTL is left,
 // as after a repeat or a slow reply.
 func (a *acquisition) refresh() error {
-	length := duration(a.grant.LeaseMs)
+	length := millis.Duration(a.grant.LeaseMs)
 	if a.sent+length-length/driftShare-a.router.now() > a.claim.lease.ttl*2/3 {
 		return nil
 	}

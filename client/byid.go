@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/millis"
 )
 
 // Acquire waits for a lock as [Client.Lock] does, but hands the claim over: it
@@ -60,7 +61,7 @@ func (c *Client) Attach(ctx context.Context, id string) (*Lock, error) {
 	defer c.mu.Unlock()
 	// The cluster does not tell the TTL. The lease is that, plus any time for
 	// which the request was held, so it is at least the part still to come.
-	l := c.newLeaseLocked(id, max(op.sent+duration(renewal.LeaseMs)-c.now(), 0))
+	l := c.newLeaseLocked(id, max(op.sent+millis.Duration(renewal.LeaseMs)-c.now(), 0))
 	l.borrowed = true
 	l.extendLocked(op.sent, renewal.LeaseMs)
 	if !l.aliveLocked() {

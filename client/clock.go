@@ -17,17 +17,3 @@ func (env *environment) timeOf(at instant) time.Time {
 	present := time.Now()
 	return present.Add(at - env.now())
 }
-
-// milliseconds rounds away from zero, so that no duration turns into the zero
-// that means "none".
-func milliseconds(d time.Duration) int64 {
-	ms := d.Milliseconds()
-	if rest := d % time.Millisecond; rest > 0 {
-		ms++
-	} else if rest < 0 {
-		ms--
-	}
-	return ms
-}
-
-func duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

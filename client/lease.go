@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/millis"
 )
 
 const (
@@ -103,7 +104,7 @@ func (l *lease) extendLocked(sent instant, leaseMs int64) {
 	if l.expiry != nil && !l.aliveLocked() {
 		return
 	}
-	length := duration(leaseMs)
+	length := millis.Duration(leaseMs)
 	l.granted, l.lastRenewErr = sent+length, nil
 	deadline := sent + length - length/driftShare - min(l.ttl/slackShare, maxSlack)
 	if l.expiry == nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/millis"
 )
 
 const (
@@ -101,10 +102,10 @@ func (op *operation) do(call api.Call) (api.Answer, error) {
 func (op *operation) try(a *attempt) error {
 	op.sent = op.router.now()
 	wait := op.waitLeft()
-	if a.call.Acquire != nil && wait != duration(a.call.Acquire.WaitMs) {
+	if a.call.Acquire != nil && wait != millis.Duration(a.call.Acquire.WaitMs) {
 		// A copy, since the batcher may still be reading an earlier attempt's.
 		again := *a.call.Acquire
-		again.WaitMs = milliseconds(wait)
+		again.WaitMs = millis.RoundUp(wait)
 		a.call.Acquire = &again
 	}
 	waits := op.waitUntil != 0

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/millis"
 )
 
 // An Option shapes a claim. With none, a claim is exclusive, on one lock, and
@@ -61,17 +62,19 @@ func Priority(n int) Option { return func(o *options) { o.request.Priority = int
 // MinHold keeps the lock taken until d after the grant, even if it is unlocked
 // sooner. It is for exclusive claims with no [Owner].
 func MinHold(d time.Duration) Option {
-	return func(o *options) { o.request.MinHoldMs = milliseconds(d) }
+	return func(o *options) { o.request.MinHoldMs = millis.RoundUp(d) }
 }
 
 // MaxHold ends the claim d after the grant, renewed or not. The claim gets a
 // lease of its own.
 func MaxHold(d time.Duration) Option {
-	return func(o *options) { o.request.MaxHoldMs = new(milliseconds(d)) }
+	return func(o *options) { o.request.MaxHoldMs = new(millis.RoundUp(d)) }
 }
 
 // TTL gives the claim a lease of its own, of that length.
-func TTL(d time.Duration) Option { return func(o *options) { o.request.TTLMs = new(milliseconds(d)) } }
+func TTL(d time.Duration) Option {
+	return func(o *options) { o.request.TTLMs = new(millis.RoundUp(d)) }
+}
 
 // Label tells people who holds the lock and why, in place of [Config.Label].
 func Label(text string) Option { return func(o *options) { o.request.Label = text } }
@@ -116,7 +119,7 @@ func (c *Client) claimOptions(name string, opts []Option, ownLease bool) (*optio
 			return nil, invalid("owner", "needs the client's lease, so it cannot go with TTL, MaxHold, ID or Acquire")
 		}
 		if r.TTLMs == nil {
-			r.TTLMs = new(milliseconds(c.cfg.TTL))
+			r.TTLMs = new(millis.RoundUp(c.cfg.TTL))
 		}
 		if r.Label == "" {
 			r.Label = c.cfg.Label

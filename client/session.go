@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/millis"
 )
 
 // claimsPerSession is half of the claims that a session may have. Past it, claims
@@ -49,7 +50,7 @@ var errSessionUnused = errors.New("the session is not needed")
 
 func (l *lease) open() error {
 	c := l.client
-	request := &api.SessionRequest{ID: l.id, TTLMs: new(milliseconds(l.ttl)), Label: c.cfg.Label}
+	request := &api.SessionRequest{ID: l.id, TTLMs: new(millis.RoundUp(l.ttl)), Label: c.cfg.Label}
 	for {
 		op := c.operation(context.Background(), 0)
 		op.life, op.track = l.life, leaseTrack
