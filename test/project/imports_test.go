@@ -17,7 +17,7 @@ const (
 	xText      = "golang.org/x/text/... "
 
 	// utilities know nothing of locks.
-	utilities = "internal/clock internal/durable internal/reload internal/certs internal/version "
+	utilities = "internal/clock internal/durable internal/reload internal/certs internal/version internal/millis internal/daemon internal/connlimit "
 )
 
 // mayImport lists all that each package may import besides the standard
@@ -30,7 +30,7 @@ var mayImport = map[string]string{
 	"raft/...":         "api fsm raft/internal/... internal/failpoint " + utilities + hashicorp + bbolt + prometheus + xSys,
 	"internal/service": "api fsm raft internal/keys " + utilities + prometheus,
 	"internal/forward": "api raft internal/service " + utilities,
-	"httpapi/...":      "api fsm raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xText,
+	"httpapi/...":      "api raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xSync + xText,
 	"internal/server":  "api raft httpapi internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
 	"internal/keys":    "api " + utilities + strictJSON,
 
@@ -48,6 +48,9 @@ var mayImport = map[string]string{
 
 	"internal/certs":     "internal/reload",
 	"internal/clock":     xSys,
+	"internal/connlimit": xSync,
+	"internal/daemon":    "internal/reload",
+	"internal/millis":    "",
 	"internal/durable":   "",
 	"internal/failpoint": "",
 	"internal/reload":    xText,
