@@ -57,7 +57,10 @@ func Open(config Config) (*Node, error) {
 	n.wire(logger)
 
 	log := heartbeatingLogStore{LogStore: n.storage.log, transport: n.transport, raft: n.raft, storage: n.storage}
-	n.raft.Raft, err = hraft.NewRaft(raftConfig(&config, n.raft.id, logger), n.machine, log, n.storage.stable, n.storage.snapshots, n.transport)
+	err = n.storage.startRaft(func() (err error) {
+		n.raft.Raft, err = hraft.NewRaft(raftConfig(&config, n.raft.id, logger), n.machine, log, n.storage.stable, n.storage.snapshots, n.transport)
+		return err
+	})
 	if err != nil {
 		// Raft hides why a snapshot could not be read, but the machine has reported it.
 		err = cmp.Or(n.Err(), n.folderError(datadir.Damaged(err)))

@@ -1,19 +1,20 @@
 package raft
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/raft/internal/datadir"
 	"github.com/picketlock/picket/raft/internal/logstore"
 )
-
-// cachedEntries is how many of the latest log entries are kept in memory.
-const cachedEntries = 128
 
 // storage is the data folder as the rest of this package uses it.
 type storage struct {
@@ -22,24 +23,107 @@ type storage struct {
 	stable    hraft.StableStore
 	snapshots hraft.SnapshotStore
 
-	dir *datadir.Dir
+	dir            *datadir.Dir
+	logger         hclog.Logger
+	fail           func(error)
+	snapshotDamage chan snapshotDamage // holds the first report that is not yet handled
+}
+
+type snapshotDamage struct {
+	id  string
+	err error
 }
 
 // openStorage opens and checks the data folder. fail stops the node. mayOverlap
 // reports whether the log may return before it has synced some entries.
 func openStorage(config *Config, latency prometheus.Observer, fail func(error), mayOverlap func([]*hraft.Log) bool, logger hclog.Logger) (*storage, error) {
+	s := &storage{logger: logger, fail: fail, snapshotDamage: make(chan snapshotDamage, 1)}
 	dir, err := datadir.Open(datadir.Config{
-		Path: config.DataDir, Name: config.Name, Fault: config.DiskFault, Latency: latency, Fail: fail, Logger: logger,
+		Path: config.DataDir, Name: config.Name, Fault: config.DiskFault, Latency: latency, Fail: fail,
+		SnapshotDamaged: s.reportSnapshotDamage,
+		AfterStep:       func(string) {},
 	})
 	if err != nil {
 		return nil, err
 	}
 	dir.Log.MayOverlap = mayOverlap
-	cache, err := hraft.NewLogCache(cachedEntries, dir.Log)
-	if err != nil {
+	if s.log, err = logstore.NewRaftLog(dir.Log); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	return &storage{log: logstore.Contiguous{LogCache: cache}, stable: dir.Log, snapshots: dir.Snapshots, dir: dir}, nil
+	s.dir, s.stable, s.snapshots = dir, dir.Log, dir.Snapshots
+	return s, nil
+}
+
+// startRaft calls newRaft, which reads the log and restores the snapshot. It
+// uses a goroutine because a damaged entry ends its reader: see logstore.RaftLog.
+func (s *storage) startRaft(newRaft func() error) error {
+	err := errors.New("the log cannot be read")
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = newRaft()
+	}()
+	<-done
+	if err != nil && len(s.snapshotDamage) > 0 {
+		return (<-s.snapshotDamage).err // Raft's own error names neither file nor cause
+	}
+	return err
+}
+
+func (s *storage) reportSnapshotDamage(id string, err error) {
+	select {
+	case s.snapshotDamage <- snapshotDamage{id, err}:
+	default: // Raft will try the snapshot again, if it still needs it
+	}
+}
+
+// repairSnapshots replaces a damaged snapshot with a new one of the state in
+// memory, until ctx ends. Otherwise a leader would look healthy while a follower
+// waits for that snapshot for ever. If take does not replace it, the node stops.
+func (s *storage) repairSnapshots(ctx context.Context, take func() error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case damage := <-s.snapshotDamage:
+			s.repairSnapshot(ctx, damage, take)
+		}
+	}
+}
+
+func (s *storage) repairSnapshot(ctx context.Context, damage snapshotDamage, take func() error) {
+	// Raft takes no snapshot while a change of members is committed but not applied.
+	const tries, pause = 5, 200 * time.Millisecond
+
+	err := errors.New("the state in memory is older")
+	for try := 0; s.dir.Snapshots.Latest().ID == damage.id; try++ {
+		if try == tries {
+			s.fail(fmt.Errorf("cannot replace a snapshot (%w): %w", err, damage.err))
+			return
+		}
+		if try == 0 {
+			s.logger.Error("replacing a damaged snapshot from memory: check the disk", "cause", errors.Unwrap(damage.err))
+		} else if !clock.Sleep(ctx, pause) {
+			return
+		}
+		err = cmp.Or(take(), err)
+	}
+}
+
+// format returns the format that node.json gives.
+func (s *storage) format() int { return s.identity().Format }
+
+// upgrade migrates the folder to format 2, unless it has that already. A failure
+// stops the node. It returns when ctx ends, even if the disk hangs.
+func (s *storage) upgrade(ctx context.Context) error {
+	done := make(chan error, 1)
+	go func() { done <- s.dir.Upgrade(ctx) }() // close waits for it
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (s *storage) identity() datadir.Identity { return s.dir.Identity() }

@@ -3,6 +3,7 @@ package raft
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -61,7 +62,7 @@ func TestFirstEntriesAfterASnapshotCanBeSentAgain(t *testing.T) {
 	n, at := openOwnPeer(t, testConfig(t.TempDir()))
 	const term, index = 100, 50
 	header := hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax}
-	data := bytes.NewBuffer(make([]byte, 8))
+	data := bytes.NewBuffer(binary.LittleEndian.AppendUint64(nil, index))
 	_, err := fsm.New().Snapshot().WriteTo(data)
 	if err == nil {
 		err = n.transport.InstallSnapshot(n.raft.id, at, &hraft.InstallSnapshotRequest{

@@ -43,15 +43,3 @@ func (s *Store) SyncedTo(index uint64) error {
 	<-w.done
 	return w.err
 }
-
-func (s *Store) LastIndex() (uint64, error) {
-	if err := s.synced(); err != nil {
-		return 0, err
-	}
-	return s.BoltStore.LastIndex()
-}
-
-func (s *Store) Close() error {
-	_ = s.synced() // a failure has been reported
-	return s.BoltStore.Close()
-}

@@ -1,97 +1,127 @@
 // Package logstore keeps the Raft log, the term and the vote on disk, behind
 // hashicorp/raft's LogStore and StableStore.
 //
-// To raft-boltdb it adds a checksum on each entry, a safe order for the two
-// writes of a vote, a leader's write that overlaps its followers' (overlap.go),
-// and a watch for writes that stall. Any failure stops the node: hashicorp/raft
-// alone would log it and go on leading.
+// In format 1 all three are in raft.db, which is raft-boltdb's (boltlog.go). In
+// format 2 the log is a seglog.Log, and raft.db keeps the term and the vote as
+// one checksummed record (vote.go). A Store moves from one to the other while
+// Raft runs (migrate.go).
+//
+// Over either log, the Store lets a leader's write overlap its followers'
+// (overlap.go), and watches for writes that stall (stall.go). All writes take
+// one mutex, so they reach the disk in the order in which Raft made them. Any
+// failure stops the node: hashicorp/raft alone would log it and go on leading.
 package logstore
 
 import (
-	"bytes"
-	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io/fs"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	hraft "github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"github.com/prometheus/client_golang/prometheus"
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/raft/internal/disk"
+	"github.com/picketlock/picket/raft/internal/seglog"
 )
 
+// The store's names in the data folder.
 const (
-	// File is the name of the bbolt file in the data folder.
-	File = "raft.db"
-
-	// The Raft library's names for what it stores.
-	keyCurrentTerm   = "CurrentTerm"
-	keyVoteTerm      = "LastVoteTerm"
-	keyVoteCandidate = "LastVoteCand"
-
-	// truncateStep entries go in one transaction, so appends get in between.
-	truncateStep = 512
-
-	// A stalled write is timed in ticks, not by the clock: a process that was
-	// paused in the middle of one has nothing wrong with its disk.
-	stallTick    = 100 * time.Millisecond
-	ticksToYield = 10
-	ticksToStop  = 100
+	File       = "raft.db"
+	SegmentDir = "log"
 )
 
-// Store is the Raft log and votes in bbolt, with a checksum on each entry. It
-// reports any failure to fail: Raft itself would log it and go on leading.
+// Config describes a Store.
+type Config struct {
+	FS  disk.FS
+	Dir string
+	// SegmentSize is for tests. See seglog.Options.
+	SegmentSize int64
+	// SnapshotIndex returns the index of the latest snapshot. Every entry above
+	// it, up to the last, must be in the log.
+	SnapshotIndex func() uint64
+	// Fault, if not nil, is called before each write and can block or fail it.
+	Fault func() error
+	// Latency is told how many seconds each write took.
+	Latency prometheus.Observer
+	// Fail stops the node.
+	Fail func(error)
+}
+
+// Store is the Raft log, the term and the vote.
 type Store struct {
-	*raftboltdb.BoltStore
-	fault   func() error
-	latency prometheus.Observer
-	fail    func(error)
-
-	voteTerm uint64 // held back until the candidate is stored; Raft's main loop only
-
 	// MayOverlap reports whether StoreLogs may return before these entries are
 	// synced. Set it before the first write.
 	MayOverlap func([]*hraft.Log) bool
+
+	config Config
+	bolt   *guardedBolt
+
+	// The locks are taken in this order.
+	deleting sync.Mutex   // held by DeleteRange, and by a migration to keep it out
+	writing  sync.Mutex   // held for each write
+	swapping sync.RWMutex // held by readers, and by a migration to replace the log
+
+	// These two change only under all three locks.
+	log      hraft.LogStore // a *boltLog, or segments
+	segments *seglog.Log    // nil in format 1
+
+	vote            atomic.Pointer[voteRecord] // as on disk; changes under writing
+	pendingVoteTerm uint64                     // see SetUint64; Raft's main loop only
+
+	failure    error                           // of the first write that failed; guarded by writing
 	overlapped atomic.Pointer[overlappedWrite] // the latest
-
-	writing sync.Mutex
-	edges   atomic.Uint64 // counts the starts and ends of writes: odd during one
-	stalled atomic.Bool
+	edges      atomic.Uint64                   // counts the starts and ends of writes: odd during one
+	stalled    atomic.Bool
 }
 
-// Damaged describes a fault in stored data, with its remedy. Nothing is skipped
-// or repaired: a node that lacks a part of its log could help to grant a lock twice.
-func Damaged(err error) error {
-	return fmt.Errorf("the data is damaged (%w): empty the folder, and the node rejoins its cluster as new", err)
-}
+var (
+	_ hraft.LogStore    = (*Store)(nil)
+	_ hraft.StableStore = (*Store)(nil)
+)
 
-// Open opens the store in dir, and locks it against other processes. fault, if
-// not nil, is called before each write and can block or fail it.
-func Open(dir string, fault func() error, latency prometheus.Observer, fail func(error)) (*Store, error) {
-	db, err := raftboltdb.New(raftboltdb.Options{
-		Path:                    filepath.Join(dir, File),
-		MsgpackUseNewTimeFormat: true,
-		BoltOptions:             &bbolt.Options{Timeout: 200 * time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-	})
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, errors.New("another process is using it: stop that, or give this node a folder of its own")
-	case errors.As(err, new(*fs.PathError)), errors.As(err, new(syscall.Errno)):
-		return nil, err
-	case err != nil:
-		return nil, Damaged(fmt.Errorf("%s: %w", File, err))
+// Open reads the store of the node with an id, which is "" if the folder has no
+// node.json. segmented says that a migration has been committed. The Store owns
+// db, and closes it if Open fails.
+func Open(config Config, db Bolt, id hraft.ServerID, segmented bool) (*Store, error) {
+	s := &Store{config: config, bolt: &guardedBolt{path: filepath.Join(config.Dir, File), db: db}}
+	err := s.loadVote(id, segmented)
+	if err == nil && segmented {
+		s.segments, err = seglog.Open(s.segmentOptions())
+		s.log = s.segments
+	} else if err == nil {
+		s.log, err = openBoltLog(s.bolt)
 	}
-	return &Store{BoltStore: db, fault: fault, latency: latency, fail: fail}, nil
+	if err != nil {
+		return nil, errors.Join(err, s.bolt.close())
+	}
+	return s, nil
+}
+
+func (s *Store) segmentOptions() seglog.Options {
+	return seglog.Options{FS: s.config.FS, Dir: filepath.Join(s.config.Dir, SegmentDir), Owner: s.vote.Load().Node, SegmentSize: s.config.SegmentSize}
+}
+
+// Close waits for the write in flight, and releases the files.
+func (s *Store) Close() (err error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.segments != nil {
+		err = s.segments.Close()
+	}
+	return errors.Join(err, s.bolt.close())
+}
+
+// LogPath returns the file or folder that holds the log, for messages.
+func (s *Store) LogPath() string {
+	s.swapping.RLock()
+	defer s.swapping.RUnlock()
+	if s.segments != nil {
+		return s.segmentOptions().Dir
+	}
+	return s.bolt.path
 }
 
 func (s *Store) write(do func() error) error {
@@ -100,62 +130,55 @@ func (s *Store) write(do func() error) error {
 	return s.writeLocked(do)
 }
 
+// writeLocked makes no write after one has failed. Raft may not have been told
+// of that failure, so a later write could rest on the lost one.
 func (s *Store) writeLocked(do func() error) (err error) {
+	if s.failure != nil {
+		return s.failure
+	}
 	s.edges.Add(1)
 	defer s.edges.Add(1)
 	start := time.Now()
-	if s.fault != nil {
-		err = s.fault()
+	if s.config.Fault != nil {
+		err = s.config.Fault()
 	}
 	if err == nil {
 		err = do()
 	}
-	s.latency.Observe(time.Since(start).Seconds())
+	s.config.Latency.Observe(time.Since(start).Seconds())
 	if err != nil {
-		s.fail(fmt.Errorf("cannot write the log: %w", err))
+		s.failure = err
+		s.config.Fail(fmt.Errorf("cannot write the log: %w", err))
 	}
 	return err
 }
 
-// Stalled reports whether the write in progress has taken over a second.
-func (s *Store) Stalled() bool { return s.stalled.Load() }
-
-// Reset removes the entries up to last, and sets the term back to zero.
-func (s *Store) Reset(last uint64) error {
-	if err := s.DeleteRange(0, last); err != nil {
-		return err
-	}
-	return s.SetUint64([]byte(keyCurrentTerm), 0)
+// FirstIndex returns 0 if the log is empty.
+func (s *Store) FirstIndex() (uint64, error) {
+	s.swapping.RLock()
+	defer s.swapping.RUnlock()
+	return s.log.FirstIndex()
 }
 
-// Watch looks out for a write that does not end, until ctx does.
-func (s *Store) Watch(ctx context.Context) {
-	var seen uint64
-	for ticks := 0; clock.Sleep(ctx, stallTick); {
-		if edges := s.edges.Load(); edges == seen && edges%2 == 1 {
-			ticks++
-		} else {
-			seen, ticks = edges, 0
-		}
-		s.stalled.Store(ticks >= ticksToYield)
-		if ticks == ticksToStop {
-			s.fail(fmt.Errorf("a write of the log has stalled for %v: check the disk", ticksToStop*stallTick))
-		}
+// LastIndex waits for an overlapped write. It returns 0 if the log is empty.
+func (s *Store) LastIndex() (uint64, error) {
+	if err := s.synced(); err != nil {
+		return 0, err
 	}
+	s.swapping.RLock()
+	defer s.swapping.RUnlock()
+	return s.log.LastIndex()
 }
 
+// StoreLog is StoreLogs for one entry.
 func (s *Store) StoreLog(entry *hraft.Log) error { return s.StoreLogs([]*hraft.Log{entry}) }
 
+// StoreLogs appends entries, all or none.
 func (s *Store) StoreLogs(entries []*hraft.Log) error {
-	sealed := make([]*hraft.Log, len(entries))
-	for i, entry := range entries {
-		sealed[i] = new(*entry)
-		sealed[i].Extensions = checksum(entry)
-	}
 	if err := s.synced(); err != nil {
 		return err
 	}
-	do := func() error { return s.BoltStore.StoreLogs(sealed) }
+	do := func() error { return s.log.StoreLogs(entries) }
 	if s.MayOverlap != nil && s.MayOverlap(entries) {
 		s.startWrite(entries[0].Index, do)
 		return nil
@@ -163,47 +186,57 @@ func (s *Store) StoreLogs(entries []*hraft.Log) error {
 	return s.write(do)
 }
 
+// GetLog reads an entry. It stops the node if the entry is damaged or lost.
 func (s *Store) GetLog(index uint64, entry *hraft.Log) error {
 	err := s.Read(index, entry)
-	if errors.Is(err, hraft.ErrLogNotFound) && s.synced() == nil {
-		err = s.Read(index, entry) // it may have been on its way
+	if errors.Is(err, hraft.ErrLogNotFound) && index > s.config.SnapshotIndex() {
+		err = s.readBetweenWrites(index, entry)
 	}
 	if err != nil && !errors.Is(err, hraft.ErrLogNotFound) {
-		s.fail(Damaged(fmt.Errorf("log entry %d: %w", index, err)))
+		s.config.Fail(err)
+	}
+	return err
+}
+
+// readBetweenWrites tells an entry that was on its way to disk from one that is lost.
+func (s *Store) readBetweenWrites(index uint64, entry *hraft.Log) error {
+	if err := s.synced(); err != nil {
+		return err
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.failure != nil {
+		return s.failure
+	}
+	err := s.Read(index, entry)
+	if last, _ := s.log.LastIndex(); errors.Is(err, hraft.ErrLogNotFound) && index <= last && index > s.config.SnapshotIndex() {
+		return disk.Damaged("%s: log entry %d is missing", s.LogPath(), index)
 	}
 	return err
 }
 
 // Read is GetLog that returns damage without stopping the node.
 func (s *Store) Read(index uint64, entry *hraft.Log) error {
-	if err := s.BoltStore.GetLog(index, entry); err != nil {
-		return err
-	}
-	if entry.Index != index || !bytes.Equal(entry.Extensions, checksum(entry)) {
-		return errors.New("its checksum does not match")
-	}
-	entry.Extensions = nil
-	return nil
+	s.swapping.RLock()
+	defer s.swapping.RUnlock()
+	return s.log.GetLog(index, entry)
 }
 
-// checksum covers what the state machine's own cannot: the entry's place and
-// term, and the entries that change the members.
-func checksum(entry *hraft.Log) []byte {
-	table := crc32.MakeTable(crc32.Castagnoli)
-	head := binary.LittleEndian.AppendUint64([]byte{byte(entry.Type)}, entry.Index)
-	head = binary.LittleEndian.AppendUint64(head, entry.Term)
-	return binary.LittleEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(head, table), table, entry.Data))
-}
-
-// DeleteRange drops the start of the log in steps, and its end all at once.
+// DeleteRange deletes the start of the log, its end, or all of it.
 func (s *Store) DeleteRange(from, to uint64) error {
+	// bbolt's time grows with the entries deleted. So the start of its log goes
+	// in steps, and appends get in between.
+	const boltStep = 512
+
+	s.deleting.Lock()
+	defer s.deleting.Unlock()
 	last, err := s.LastIndex()
 	for err == nil && from <= to {
 		end := to
-		if to < last {
-			end = min(to, from+truncateStep-1)
+		if to < last && s.segments == nil {
+			end = min(to, from+boltStep-1)
 		}
-		if err = s.write(func() error { return s.BoltStore.DeleteRange(from, end) }); err != nil || end == to {
+		if err = s.write(func() error { return s.log.DeleteRange(from, end) }); err != nil || end == to {
 			break
 		}
 		from, err = s.FirstIndex() // past any gap
@@ -211,30 +244,10 @@ func (s *Store) DeleteRange(from, to uint64) error {
 	return err
 }
 
-// SetUint64 and Set store a vote's candidate before its term. Raft writes the
-// term first, and a crash between the two would then pass an old vote off as
-// one of the new term.
-func (s *Store) SetUint64(key []byte, value uint64) error {
-	if string(key) == keyVoteTerm {
-		s.voteTerm = value
-		return nil
+// Reset removes the entries up to last, and sets the term back to zero.
+func (s *Store) Reset(last uint64) error {
+	if err := s.DeleteRange(0, last); err != nil {
+		return err
 	}
-	if old, err := s.GetUint64(key); err == nil && old == value {
-		return nil
-	}
-	err := s.write(func() error { return s.BoltStore.SetUint64(key, value) })
-	if err != nil && string(key) == keyCurrentTerm {
-		// Raft would panic. The node has failed, and is cut off already.
-		return nil
-	}
-	return err
-}
-
-func (s *Store) Set(key, value []byte) error {
-	return s.write(func() error {
-		if err := s.BoltStore.Set(key, value); err != nil || string(key) != keyVoteCandidate {
-			return err
-		}
-		return s.BoltStore.SetUint64([]byte(keyVoteTerm), s.voteTerm)
-	})
+	return s.updateVote(func(v *voteRecord) { v.Term = 0 })
 }

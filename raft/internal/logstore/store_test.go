@@ -3,6 +3,8 @@ package logstore
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,23 +12,44 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/picketlock/picket/internal/testing/must"
+	"github.com/picketlock/picket/raft/internal/disk"
 )
 
-// testStore is a store, with the failures that it has reported.
+// testStore is a store on real files, with the failures that it has reported.
 type testStore struct {
 	*Store
 	failures chan error
 }
 
-func newTestStore(t *testing.T, fault func() error) testStore {
+func openTestStore(t testing.TB, dir string, segmented bool, fault func() error) testStore {
 	t.Helper()
 	failures := make(chan error, 10)
-	s, err := Open(t.TempDir(), fault, prometheus.ObserverFunc(func(float64) {}), func(err error) { failures <- err })
-	if err != nil {
-		t.Fatal(err)
-	}
+	s, err := Open(Config{
+		FS: disk.OS{}, Dir: dir, SegmentSize: 64 << 10, SnapshotIndex: func() uint64 { return 0 },
+		Fault: fault, Latency: prometheus.ObserverFunc(func(float64) {}), Fail: func(err error) { failures <- err },
+	}, must.Get(OpenBolt(filepath.Join(dir, File), true)), "", segmented)
+	must.Do(t, err)
 	t.Cleanup(func() { s.Close() })
 	return testStore{s, failures}
+}
+
+// newTestStore returns a store in format 1.
+func newTestStore(t testing.TB, fault func() error) testStore {
+	return openTestStore(t, t.TempDir(), false, fault)
+}
+
+func (s testStore) migrate(t testing.TB) {
+	t.Helper()
+	m := must.Get(s.BeginMigration())
+	must.Do(t, errors.Join(m.Commit(func() error { return nil }), m.Close(), s.DeleteFormat1()))
+}
+
+func (s testStore) reopen(t *testing.T) testStore {
+	t.Helper()
+	must.Do(t, s.Close())
+	return openTestStore(t, s.config.Dir, s.segments != nil, nil)
 }
 
 func (s testStore) fill(t *testing.T, from, to uint64) {
@@ -51,11 +74,11 @@ func TestStoreStopsAtAnyChangedField(t *testing.T) {
 			s := newTestStore(t, nil)
 			s.fill(t, 1, 1)
 			var stored hraft.Log
-			if err := errors.Join(s.GetLog(1, new(hraft.Log)), s.BoltStore.GetLog(1, &stored)); err != nil {
+			if err := errors.Join(s.GetLog(1, new(hraft.Log)), s.bolt.db.GetLog(1, &stored)); err != nil {
 				t.Fatal(err)
 			}
 			change(&stored)
-			if err := s.BoltStore.StoreLog(&stored); err != nil {
+			if err := s.bolt.db.StoreLog(&stored); err != nil {
 				t.Fatal(err)
 			}
 			if err := s.GetLog(1, new(hraft.Log)); err == nil || len(s.failures) != 1 {
@@ -65,22 +88,7 @@ func TestStoreStopsAtAnyChangedField(t *testing.T) {
 	}
 }
 
-func TestVoteTermIsNotStoredBeforeItsCandidate(t *testing.T) {
-	s := newTestStore(t, nil)
-	if err := s.SetUint64([]byte(keyVoteTerm), 7); err != nil {
-		t.Fatal(err)
-	}
-	if term, err := s.GetUint64([]byte(keyVoteTerm)); err == nil {
-		t.Fatalf("a crash now would leave a vote in term %d for the old candidate", term)
-	}
-	if err := s.Set([]byte(keyVoteCandidate), []byte("n2")); err != nil {
-		t.Fatal(err)
-	}
-	if term, err := s.GetUint64([]byte(keyVoteTerm)); term != 7 {
-		t.Fatalf("the vote's term is %d (%v), want 7", term, err)
-	}
-}
-
+// Only a format-1 log can hold a gap.
 func TestDeleteRange(t *testing.T) {
 	const far = 1_000_000_000 // a snapshot from the leader leaves such a gap
 	for _, c := range []struct {
@@ -132,21 +140,59 @@ func TestStalledWriteYieldsTheLeadAndThenStopsTheNode(t *testing.T) {
 	})
 }
 
-func TestEntriesBeforeAGapAreDropped(t *testing.T) {
-	cache, err := hraft.NewLogCache(128, newTestStore(t, nil))
-	if err != nil {
-		t.Fatal(err)
+func TestEntryLostFromBoltWhileRunningStopsTheNode(t *testing.T) {
+	s := newTestStore(t, nil)
+	s.fill(t, 1, 5)
+	must.Do(t, s.bolt.db.DeleteRange(4, 5))
+	if last := must.Get(s.LastIndex()); last != 5 {
+		t.Errorf("the log ends at %d, so the next append would drop all of it", last)
 	}
-	log := Contiguous{cache}
-	for _, c := range []struct{ index, first uint64 }{{1, 1}, {2, 1}, {10, 10}, {11, 10}} {
-		if err := log.StoreLog(&hraft.Log{Index: c.index, Term: 1}); err != nil {
-			t.Fatal(err)
+	if err := s.GetLog(4, new(hraft.Log)); !errors.Is(err, disk.ErrDamaged) || len(s.failures) != 1 {
+		t.Errorf("GetLog gave %v and reported %d failures, want damage and 1", err, len(s.failures))
+	}
+}
+
+// bbolt syncs twice in each transaction.
+func TestTransactionsForAVoteInANewTerm(t *testing.T) {
+	s := newTestStore(t, nil)
+	counter := &setCounter{Bolt: s.bolt.db}
+	s.bolt.db = counter
+	want := func(term uint64, candidate string, transactions int) {
+		t.Helper()
+		counter.sets = 0
+		if s.castVote(t, term, candidate); counter.sets != transactions {
+			t.Errorf("the vote in term %d took %d transactions, want %d", term, counter.sets, transactions)
 		}
-		if first, err := log.FirstIndex(); err != nil || first != c.first {
-			t.Fatalf("after entry %d the log begins at %d (error %v)", c.index, first, err)
-		}
 	}
-	if err := log.GetLog(2, new(hraft.Log)); !errors.Is(err, hraft.ErrLogNotFound) {
-		t.Fatalf("entry 2 can still be sent (error %v)", err)
+	want(1, "n2", 3)
+	want(2, "n2", 2)
+	s.migrate(t)
+	want(3, "n3", 2)
+}
+
+type setCounter struct {
+	Bolt
+	sets int
+}
+
+func (c *setCounter) Set(key, value []byte) error {
+	c.sets++
+	return c.Bolt.Set(key, value)
+}
+
+// castVote makes the calls that hashicorp/raft makes.
+func (s testStore) castVote(t *testing.T, term uint64, candidate string) {
+	t.Helper()
+	must.Do(t, errors.Join(s.SetUint64([]byte(keyCurrentTerm), term), s.SetUint64([]byte(keyVoteTerm), term), s.Set([]byte(keyVoteCandidate), []byte(candidate))))
+}
+
+func TestBoltFileTornAtItsCreationIsMadeAgain(t *testing.T) {
+	path := filepath.Join(t.TempDir(), File)
+	must.Do(t, os.WriteFile(path, make([]byte, 3*os.Getpagesize()), 0o600))
+	if _, err := OpenBolt(path, false); !errors.Is(err, disk.ErrDamaged) {
+		t.Fatalf("in a folder that has been used, the error is %v", err)
 	}
+	db, err := OpenBolt(path, true)
+	must.Do(t, err)
+	must.Do(t, db.Close())
 }
