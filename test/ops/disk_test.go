@@ -1,9 +1,9 @@
 package ops
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,6 +19,29 @@ func wantRefusal(t *testing.T, n *testcluster.Node, parts ...string) {
 		t.Errorf("%s exited with code %d", n.Name, code)
 	}
 	wantText(t, n.Log(), parts...)
+}
+
+// changeInLog changes the first byte of a text wherever a node's log has it. It
+// writes in place, so a running node sees the change.
+func changeInLog(t *testing.T, n *testcluster.Node, text string) {
+	t.Helper()
+	changed := 0
+	for _, path := range append(must(filepath.Glob(filepath.Join(n.DataDir, "log", "*.seg"))), filepath.Join(n.DataDir, "raft.db")) {
+		for _, at := range regexp.MustCompile(regexp.QuoteMeta(text)).FindAllStringIndex(readFile(path), -1) {
+			flipBit(t, path, at[0])
+			changed++
+		}
+	}
+	if changed == 0 {
+		t.Fatalf("%s's log does not have %q", n.Name, text)
+	}
+}
+
+func flipBit(t *testing.T, path string, at int) {
+	t.Helper()
+	file := must(os.OpenFile(path, os.O_WRONLY, 0))
+	defer file.Close()
+	must(file.WriteAt([]byte{readFile(path)[at] ^ 1}, int64(at)))
 }
 
 // The one grant is on n1's disk and on n3's lost one. Were the new n3 to vote,
@@ -104,8 +127,7 @@ func TestWrongDiskStopsTheNode(t *testing.T) {
 	}
 	t.Run("flipped byte", func(t *testing.T) {
 		n := onCopy(t)
-		log := []byte(readFile(n.DataDir, "raft.db"))
-		writeFile(t, filepath.Join(n.DataDir, "raft.db"), string(bytes.ReplaceAll(log, []byte(label), []byte("T"+label[1:]))))
+		changeInLog(t, n, label)
 		wantRefusal(t, n, n.DataDir, "damaged", "checksum", "empty the folder")
 	})
 	for _, file := range []string{"raft.db", "node.json"} {

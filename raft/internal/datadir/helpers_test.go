@@ -30,6 +30,9 @@ type contents struct {
 	log      string
 }
 
+// nothing is the contents of a new folder.
+var nothing = contents{vote: "term 0", log: "0 to 0, 0"}
+
 // read reads a folder as hashicorp/raft does at a start.
 func read(d *Dir) (c contents, err error) {
 	c.founding, c.joined = d.Identity().Founding, d.Identity().Joined

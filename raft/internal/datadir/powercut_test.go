@@ -94,7 +94,7 @@ func joinCluster(d *Dir) error { return d.UpdateIdentity(func(id *Identity) { id
 func live(t *testing.T, skipSync func(string) bool) []moment {
 	sim := simdisk.New()
 	sim.SkipSync = skipSync
-	r := record(sim, []contents{{vote: "term 0", log: "0 to 0, 0"}}, false)
+	r := record(sim, []contents{nothing}, false)
 	change := func(do func(*Dir) error) { must.Do(t, r.change(do)) }
 	add := func(sizes ...int) { change(func(d *Dir) error { return appendEntries(d, sizes...) }) }
 	last := func() uint64 { return must.Get(r.dir.Log.LastIndex()) }
