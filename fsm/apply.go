@@ -12,6 +12,12 @@ const maxWallSeed = api.MaxToken / 2
 
 // Apply runs one entry, which Raft committed in logTerm.
 func (s *State) Apply(logTerm uint64, e *Entry) Output {
+	// Even an ignored entry switches the format. It is committed, so a release
+	// that does not know its format can no longer read this log.
+	switches := e.Format > s.format
+	if switches {
+		s.format = e.Format
+	}
 	// Invariant: cluster time never runs ahead of real time, so no lease ends
 	// early. A leader can stall between reading its clock and appending, lose
 	// leadership, and win it back. Its clock kept running while the cluster's
@@ -21,7 +27,7 @@ func (s *State) Apply(logTerm uint64, e *Entry) Output {
 	}
 	s.entry, s.out = e, Output{Results: make([]Result, len(e.Commands))}
 	if e.Open {
-		s.openTerm(e)
+		s.openTerm(e, switches)
 	} else {
 		s.now = max(s.now, e.Time)
 	}
@@ -84,10 +90,13 @@ func (s *State) run(cmd *Command) Result {
 	panic("fsm: DecodeEntry let an unknown operation through")
 }
 
-func (s *State) openTerm(e *Entry) {
+func (s *State) openTerm(e *Entry, switches bool) {
 	if s.term == 0 {
 		s.lastToken = max(uint64(min(max(e.Wall, 0), maxWallSeed)), e.TokenFloor)
 		s.holdOff = e.HoldOff
+	}
+	if switches && e.Term == s.term {
+		return // the same leader goes on, and keeps its waiters' requests open
 	}
 	s.term = e.Term
 	// The waiters' open requests ended with the previous leader's term.
@@ -98,8 +107,8 @@ func (s *State) openTerm(e *Entry) {
 
 // expire ends what is overdue, earliest first, as far as the budget goes.
 func (s *State) expire() {
-	for len(s.deadlines) > 0 && s.due(s.deadlines[0].at) && !s.budgetExhausted() {
-		switch t := s.deadlines[0].of.(type) {
+	for len(s.deadlines.heap) > 0 && s.due(s.deadlines.heap[0].at) && !s.budgetExhausted() {
+		switch t := s.deadlines.heap[0].of.(type) {
 		case *claim:
 			s.endIfOverdue(t)
 		case *session:

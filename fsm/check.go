@@ -17,8 +17,8 @@ func (s *State) Check() error {
 	}
 	ck.claims(s, all)
 	ck.sessions(s)
-	for i, d := range s.deadlines {
-		ck.that(int(d.of.ownTimer().slot) == i+1 && !s.deadlines.Less(i, (i-1)/2), "the deadline heap is out of order at %d", i)
+	for i, d := range s.deadlines.heap {
+		ck.that(int(d.of.ownTimer().slot) == i+1 && !s.deadlines.heap.Less(i, (i-1)/2), "the deadline heap is out of order at %d", i)
 	}
 	return errors.Join(ck.broken...)
 }
@@ -85,7 +85,7 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 			ck.that(known == l && in, "%s is missing from its lock %s", c.id, l.name)
 		}
 		at, timed := c.ownDeadline()
-		ck.that(timed == (c.slot > 0) && (!timed || s.deadlines[c.slot-1].at == at), "%s has the wrong deadline", c.id)
+		ck.that(timed == (c.slot > 0) && (!timed || s.deadlines.heap[c.slot-1].at == at), "%s has the wrong deadline", c.id)
 		if timed {
 			timers++
 		}
@@ -110,13 +110,13 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 	}
 	ck.that(waiters == s.waiters && len(all)-waiters == s.holders && live == len(s.claims), "the claims are miscounted")
 	ck.that(connected == len(s.connected), "%d waiters are connected, not %d", connected, len(s.connected))
-	ck.that(timers+s.sessions.Len() == len(s.deadlines), "the heap has %d deadlines", len(s.deadlines))
+	ck.that(timers+s.sessions.Len() == len(s.deadlines.heap), "the heap has %d deadlines", len(s.deadlines.heap))
 }
 
 func (ck *checker) sessions(s *State) {
 	holdingWaiters := 0
 	for _, sess := range s.sessions.Values() {
-		ck.that(sess.slot > 0 && s.deadlines[sess.slot-1].at == sess.until, "session %s has the wrong deadline", sess.id)
+		ck.that(sess.slot > 0 && s.deadlines.heap[sess.slot-1].at == sess.until, "session %s has the wrong deadline", sess.id)
 		names, held := 0, map[*owner]map[*lock]bool{}
 		for _, c := range sess.claims.Values() {
 			names += len(c.locks)

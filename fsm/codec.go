@@ -7,11 +7,17 @@ import (
 	"hash/crc32"
 )
 
-// formatVersion is the first byte of every entry and snapshot. The field
-// lists in entry_format.go and snapshot_format.go are that version: data that
-// a release has stored must open for ever, so a change needs a new number and
-// a reader for the old one.
-const formatVersion = 1
+// MaxFormat is the highest format that this release reads and writes.
+//
+// The format is the first byte of every entry and snapshot, and stands for the
+// field lists in entry_format.go and snapshot_format.go. Data that a release has
+// stored must open in every later one, so a released format never changes.
+//
+// A record of format 2 is the fields of format 1, then optional fields, then a
+// zero byte. An optional field is a tag byte and a value, and is left out when
+// it is zero. A new field takes the next tag of its record, and leaves the bytes
+// of other records as they were.
+const MaxFormat = 2
 
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -24,8 +30,8 @@ var (
 )
 
 func checkVersion(version byte) error {
-	if version != formatVersion {
-		return fmt.Errorf("in format %d, but this release reads only format %d: %w", version, formatVersion, ErrNewerFormat)
+	if version < 1 || version > MaxFormat {
+		return fmt.Errorf("in format %d, but this release reads only formats 1 to %d: %w", version, MaxFormat, ErrNewerFormat)
 	}
 	return nil
 }
@@ -35,16 +41,57 @@ func checkVersion(version byte) error {
 // never stores through a pointer; after an error, reading stores zeros.
 type codec struct {
 	buf     []byte
+	format  int
 	reading bool
 	err     error
 }
 
 // require marks what is being read as malformed unless ok.
 func (c *codec) require(ok bool) bool {
-	if !ok && c.reading && c.err == nil {
-		c.err, c.buf = errMalformed, nil
+	if !ok {
+		c.fail(errMalformed)
 	}
 	return ok && c.err == nil
+}
+
+// fail stops reading, and keeps the first error.
+func (c *codec) fail(err error) {
+	if c.reading && c.err == nil {
+		c.err, c.buf = err, nil
+	}
+}
+
+// optional passes the tag of an optional field, and reports whether its value
+// follows. A record passes its tags in rising order, and then calls endRecord.
+func (c *codec) optional(tag byte, set bool) bool {
+	if c.reading {
+		if c.format < 2 || len(c.buf) == 0 || c.buf[0] != tag {
+			return false
+		}
+		c.buf = c.buf[1:]
+		return true
+	}
+	if set && c.format < 2 {
+		panic("fsm: format 1 cannot hold a field of format 2; Command.Check refuses it")
+	}
+	if set {
+		c.buf = append(c.buf, tag)
+	}
+	return set
+}
+
+func optionalNumber[T integer](c *codec, tag byte, v *T) {
+	if c.optional(tag, *v != 0) {
+		number(c, v)
+	}
+}
+
+// endRecord refuses a field that this release does not know. A node that skipped
+// it would apply the entry differently from the nodes that know it.
+func (c *codec) endRecord() {
+	if c.format >= 2 && !c.optional(0, true) && c.require(len(c.buf) > 0) {
+		c.fail(fmt.Errorf("it has the unknown field %d: %w", c.buf[0], ErrNewerFormat))
+	}
 }
 
 type integer interface {

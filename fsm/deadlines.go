@@ -21,22 +21,32 @@ type deadline struct {
 	of timed
 }
 
-// deadlines is a heap of every lease, wait and hold, the earliest at index 0.
-type deadlines []deadline
+// deadlines holds every lease, wait and hold.
+type deadlines struct {
+	heap deadlineHeap
+	sum  uint64 // of each deadline's digest
+}
+
+// deadlineHeap has the earliest deadline at index 0.
+type deadlineHeap []deadline
 
 func (d *deadlines) set(of timed, at time.Duration) {
 	t := of.ownTimer()
 	if t.slot == 0 {
-		*d = append(*d, deadline{of: of})
-		t.slot = int32(len(*d))
+		d.heap = append(d.heap, deadline{of: of})
+		t.slot = int32(len(d.heap))
+	} else {
+		d.sum -= t.digest(d.heap[t.slot-1].at)
 	}
-	(*d)[t.slot-1].at = at
-	heap.Fix(d, int(t.slot-1))
+	d.sum += t.digest(at)
+	d.heap[t.slot-1].at = at
+	heap.Fix(&d.heap, int(t.slot-1))
 }
 
 func (d *deadlines) clear(of timed) {
 	if t := of.ownTimer(); t.slot != 0 {
-		heap.Remove(d, int(t.slot-1))
+		d.sum -= t.digest(d.heap[t.slot-1].at)
+		heap.Remove(&d.heap, int(t.slot-1))
 		t.slot = 0
 	}
 }
@@ -50,24 +60,24 @@ func (d *deadlines) schedule(c *claim) {
 	}
 }
 
-func (d deadlines) Len() int { return len(d) }
+func (d deadlineHeap) Len() int { return len(d) }
 
-func (d deadlines) Less(i, j int) bool {
+func (d deadlineHeap) Less(i, j int) bool {
 	if d[i].at != d[j].at {
 		return d[i].at < d[j].at
 	}
 	return d[i].of.ownTimer().arrival < d[j].of.ownTimer().arrival
 }
 
-func (d deadlines) Swap(i, j int) {
+func (d deadlineHeap) Swap(i, j int) {
 	d[i], d[j] = d[j], d[i]
 	d[i].of.ownTimer().slot, d[j].of.ownTimer().slot = int32(i+1), int32(j+1)
 }
 
-func (d *deadlines) Push(x any) { *d = append(*d, x.(deadline)) }
+func (d *deadlineHeap) Push(x any) { *d = append(*d, x.(deadline)) }
 
 // Pop drops the last item. It returns nothing, which saves an allocation.
-func (d *deadlines) Pop() any {
+func (d *deadlineHeap) Pop() any {
 	last := len(*d) - 1
 	(*d)[last] = deadline{}
 	*d = (*d)[:last]

@@ -30,6 +30,14 @@ type Entry struct {
 	HoldOff    time.Duration
 
 	Commands []Command
+
+	// Format is the format in which the entry is logged; zero means 1. The first
+	// entry in a higher format than the state's switches the state to it, for
+	// good. An entry in a lower one runs under the rules of the state's.
+	Format int
+	// Digest is the leader's State.Digest before this entry, or zero. No rule
+	// reads it, and format 1 does not store it.
+	Digest uint64
 }
 
 // Op says what a Command does. The numbers are stored: never change one.
@@ -45,6 +53,8 @@ const (
 	OpOpenSession  Op = 6 // TTL, Label
 	OpRenewSession Op = 7
 	OpCloseSession Op = 8
+
+	lastOp = OpCloseSession
 )
 
 // Caller is who sent a command. With keys off, everybody is a nameless admin.

@@ -2,21 +2,23 @@ package fsm
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 )
 
 // An entry is its format version, the CRC-32C of the rest, then its fields.
 const entryHeader = 5
 
-// Encode returns the entry as it is logged, in a buffer of its own.
+// Encode returns the entry as it is logged, in a buffer of its own. Each command
+// must have passed Check for the entry's format.
 func (e *Entry) Encode() []byte {
 	size := 64
 	for i := range e.Commands {
 		size += e.Commands[i].Size()
 	}
-	c := codec{buf: make([]byte, entryHeader, size)}
+	c := codec{buf: make([]byte, entryHeader, size), format: max(e.Format, 1)}
 	c.entry(e)
-	c.buf[0] = formatVersion
+	c.buf[0] = byte(c.format)
 	binary.LittleEndian.PutUint32(c.buf[1:], crc32.Checksum(c.buf[entryHeader:], castagnoli))
 	return c.buf
 }
@@ -32,7 +34,10 @@ func DecodeEntry(data []byte) (*Entry, error) {
 	if binary.LittleEndian.Uint32(data[1:]) != crc32.Checksum(data[entryHeader:], castagnoli) {
 		return nil, errChecksum
 	}
-	c, e := codec{buf: data[entryHeader:], reading: true}, new(Entry)
+	c, e := codec{buf: data[entryHeader:], format: int(data[0]), reading: true}, new(Entry)
+	if c.format > 1 {
+		e.Format = c.format
+	}
 	if c.entry(e); !c.require(len(c.buf) == 0) {
 		return nil, c.err
 	}
@@ -59,10 +64,17 @@ func (c *codec) entry(e *Entry) {
 		number(c, &e.HoldOff)
 	}
 	list(c, &e.Commands, (*codec).command)
+	if c.format >= 2 { // format 1 may drop the digest, since no rule reads it
+		optionalNumber(c, 1, &e.Digest)
+	}
+	c.endRecord()
 }
 
 func (c *codec) command(cmd *Command) {
 	number(c, &cmd.Op)
+	if c.format >= 2 && cmd.Op > lastOp {
+		c.fail(fmt.Errorf("it has the unknown operation %d: %w", cmd.Op, ErrNewerFormat))
+	}
 	c.text(&cmd.ID)
 	c.text(&cmd.Caller.Key)
 	c.flag(&cmd.Caller.Admin)
@@ -89,7 +101,8 @@ func (c *codec) command(cmd *Command) {
 		c.text(&cmd.Label)
 		number(c, &cmd.TTL)
 	}
+	c.endRecord()
 	if c.reading {
-		c.require(cmd.validate(formatVersion) == nil)
+		c.require(cmd.validate(c.format) == nil)
 	}
 }

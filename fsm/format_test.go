@@ -58,13 +58,15 @@ func readFile(t *testing.T, path string) []byte {
 }
 
 func TestDamageIsNeverRead(t *testing.T) {
-	s := sample(t)
+	s, s2 := sample(t), sampleOfFormat2(t)
 	for name, format := range map[string]struct {
 		data []byte
 		read func([]byte) error
 	}{
-		"entry":    {s.log[2], func(b []byte) error { _, err := fsm.DecodeEntry(b); return err }},
-		"snapshot": {written(t, s.state.Snapshot()), func(b []byte) error { _, err := fsm.Restore(bytes.NewReader(b)); return err }},
+		"entry":             {s.log[2], func(b []byte) error { _, err := fsm.DecodeEntry(b); return err }},
+		"format-2 entry":    {s2.log[2], func(b []byte) error { _, err := fsm.DecodeEntry(b); return err }},
+		"format-2 snapshot": {written(t, s2.state.Snapshot()), func(b []byte) error { _, err := fsm.Restore(bytes.NewReader(b)); return err }},
+		"snapshot":          {written(t, s.state.Snapshot()), func(b []byte) error { _, err := fsm.Restore(bytes.NewReader(b)); return err }},
 	} {
 		if err := format.read(format.data); err != nil {
 			t.Fatalf("the whole %s: %v", name, err)
@@ -76,7 +78,7 @@ func TestDamageIsNeverRead(t *testing.T) {
 				t.Errorf("the %s was read with byte %d flipped, or cut there", name, i)
 			}
 		}
-		if err := format.read(append([]byte{2}, format.data[1:]...)); err == nil || !strings.Contains(err.Error(), "newer Picket") {
+		if err := format.read(append([]byte{fsm.MaxFormat + 1}, format.data[1:]...)); err == nil || !strings.Contains(err.Error(), "newer Picket") {
 			t.Errorf("the %s in a later format gave %v", name, err)
 		}
 	}
@@ -93,12 +95,12 @@ func checksummed(header, body []byte) []byte {
 // and applies without a panic.
 func FuzzDecodeEntry(f *testing.F) {
 	s := sample(f)
-	for _, data := range s.log {
-		f.Add(data[5:])
+	for _, data := range slices.Concat(s.log, sampleOfFormat2(f).log) {
+		f.Add(data[0], data[5:])
 	}
 	base := written(f, s.state.Snapshot())
-	f.Fuzz(func(t *testing.T, body []byte) {
-		e, err := fsm.DecodeEntry(checksummed([]byte{1}, body))
+	f.Fuzz(func(t *testing.T, format byte, body []byte) {
+		e, err := fsm.DecodeEntry(checksummed([]byte{format}, body))
 		if err != nil {
 			return
 		}
@@ -111,10 +113,12 @@ func FuzzDecodeEntry(f *testing.F) {
 
 // FuzzRestore checks that whatever is restored can be read and stored again.
 func FuzzRestore(f *testing.F) {
-	f.Add(written(f, fsm.New().Snapshot())[9:])
-	f.Add(written(f, sample(f).state.Snapshot())[9:])
-	f.Fuzz(func(t *testing.T, body []byte) {
-		data := checksummed(binary.LittleEndian.AppendUint32([]byte{1}, uint32(len(body))), body)
+	for _, state := range []*fsm.State{fsm.New(), sample(f).state, sampleOfFormat2(f).state} {
+		data := written(f, state.Snapshot())
+		f.Add(data[0], data[9:])
+	}
+	f.Fuzz(func(t *testing.T, format byte, body []byte) {
+		data := checksummed(binary.LittleEndian.AppendUint32([]byte{format}, uint32(len(body))), body)
 		state, err := fsm.Restore(bytes.NewReader(data))
 		if err != nil || state.Check() != nil {
 			return

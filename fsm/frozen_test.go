@@ -34,7 +34,7 @@ const (
 	frozenEntries = 400
 )
 
-var freeze = flag.String("freeze", "", "write the frozen logs of a new format into this folder")
+var freeze = flag.String("freeze", "", "write frozen logs of the newest format into this folder")
 
 // TestFrozenLogsReplay holds today's rules to those of the release, down to how
 // work is counted. Each entry must also encode to the bytes that it came from.
@@ -128,6 +128,7 @@ func TestFreezeLogs(t *testing.T) {
 func drawFrozenLog(t *rapid.T, seed int) []byte {
 	var log bytes.Buffer
 	g, state := newTraffic(t), fsm.New()
+	g.switchAfter %= frozenEntries
 	if g.mix.Time = 8; seed%3 == 0 { // owners that hold several locks and wait for more
 		g.names = strings.Split("abcdefghijklmnopqrstuvwxyz", "")
 		g.mix = mix{Locks: 26 - 2*seed, Session: 95, Owner: 95, Shared: 8 * seed, Multi: 75, Priority: 30, Release: 30, Short: 5, Time: 8}

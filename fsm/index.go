@@ -22,6 +22,7 @@ func (s *State) unregister(c *claim) {
 // attach puts a claim among its locks' waiters or holders, by its phase.
 func (s *State) attach(c *claim) {
 	s.work += len(c.locks)
+	s.claimSum += c.digest()
 	if c.phase == waiting {
 		s.waiters++
 		for _, l := range c.locks {
@@ -44,6 +45,7 @@ func (s *State) attach(c *claim) {
 // that grantWaiters examines their queues.
 func (s *State) detach(c *claim) {
 	s.work += len(c.locks)
+	s.claimSum -= c.digest()
 	if c.phase == waiting {
 		s.waiters--
 		c.block(noBlocker)

@@ -42,6 +42,9 @@ type traffic struct {
 	mix   mix
 	names []string // of the locks
 
+	// format is that of the next entry. It rises to 2 after switchAfter more.
+	format, switchAfter int
+
 	term     uint64
 	now      time.Duration
 	acquires []fsm.Command
@@ -73,6 +76,7 @@ func newTraffic(t *rapid.T) *traffic {
 		g.mix.Locks, g.mix.Session, g.mix.Owner, g.mix.Shared = len(lockNames), 90, 95, draw(0, 30)
 		g.mix.Multi, g.mix.Short, g.mix.Time, g.mix.Release = draw(0, 30), 0, 5, 10
 	}
+	g.format, g.switchAfter = 1, draw(0, 0, 10, 40, 1000)
 	t.Logf("%+v", g.mix)
 	return g
 }
@@ -102,7 +106,10 @@ func recent[T any](g *traffic, from []T, few int) T {
 }
 
 func (g *traffic) entry() *fsm.Entry {
-	e := &fsm.Entry{Term: g.term, Wall: 1000 + g.now.Microseconds(), Budget: noBudget, MaxClaims: 1000}
+	if g.switchAfter--; g.switchAfter < 0 {
+		g.format = 2
+	}
+	e := &fsm.Entry{Format: g.format, Term: g.term, Wall: 1000 + g.now.Microseconds(), Budget: noBudget, MaxClaims: 1000}
 	if g.term == 0 || g.chance(2) {
 		g.term++
 		e.Term, e.Open = g.term, true

@@ -81,7 +81,7 @@ func sameState(t fataler, name string, got, want *fsm.State) {
 	}
 	views := func(s *fsm.State) []any {
 		events, _ := s.Events(s.Revision() - min(s.Revision(), 8))
-		return []any{s.Now(), s.Stats(), s.Locks([]string{""}, "", 100), s.Sessions("", 100), slices.Collect(events)}
+		return []any{s.Format(), s.Digest(), s.Now(), s.Stats(), s.Locks([]string{""}, "", 100), s.Sessions("", 100), slices.Collect(events)}
 	}
 	if a, b := views(got), views(want); !reflect.DeepEqual(a, b) {
 		t.Fatalf("%s shows\n%+v\nnot\n%+v", name, a, b)

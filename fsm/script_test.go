@@ -24,8 +24,9 @@ var rewrite = flag.Bool("rewrite", false, "replace the expected output in testda
 //	+5s renew A; release B     time passes, then one entry has two commands
 //	+5s                        an empty entry
 //	open hold-off=1s           a new term; the first is implied
+//	reopen                     an entry that opens the same term again
 //	set budget=1               for later entries
-//	show a                     a read: show, validate, events or next
+//	show a                     a read: show, validate, claim, events, format or next
 //
 // Each script runs twice: the second time, the state is rebuilt from a snapshot
 // after every line.
@@ -63,6 +64,7 @@ type script struct {
 	now       time.Duration
 	budget    int
 	maxClaims int
+	format    int
 	seen      uint64   // the revision that "events" has shown
 	log       [][]byte // every entry so far
 	out       strings.Builder
@@ -98,14 +100,20 @@ func (s *script) line(line string) {
 		s.validate(words[1], words[2])
 	case "events":
 		s.events()
+	case "format":
+		s.say("%d", s.state.Format())
 	case "next":
 		at, ok := s.state.NextDeadline()
 		s.say("%v %t", at, ok)
 	case "set":
 		s.options(words[1:], func(f *flag.FlagSet) {
 			f.IntVar(&s.budget, "budget", s.budget, "")
+			f.IntVar(&s.format, "format", s.format, "")
 			f.IntVar(&s.maxClaims, "max-claims", s.maxClaims, "")
 		})
+	case "reopen":
+		s.term--
+		fallthrough
 	case "open":
 		s.open(words[1:])
 	default:
@@ -193,7 +201,7 @@ func (s *script) command(words []string) fsm.Command {
 }
 
 func (s *script) apply(term uint64, e *fsm.Entry) {
-	e.Budget, e.MaxClaims = s.budget, s.maxClaims
+	e.Budget, e.MaxClaims, e.Format = s.budget, s.maxClaims, s.format
 	data := e.Encode()
 	logged, err := fsm.DecodeEntry(data)
 	if err != nil {

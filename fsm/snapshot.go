@@ -79,8 +79,8 @@ func (snap *Snapshot) copyClaims(l *lock, set *claimSet) {
 
 // WriteTo writes the snapshot in the form that Restore reads.
 func (snap *Snapshot) WriteTo(w io.Writer) (int64, error) {
-	f := frameWriter{w: w}
-	f.write([]byte{formatVersion})
+	f := frameWriter{codec: codec{format: snap.header.format}, w: w}
+	f.write([]byte{byte(f.format)})
 	f.next().header(&snap.header)
 	for i := range snap.sessions {
 		f.next().session(&snap.sessions[i].sessionRecord, &snap.sessions[i].arrival)
@@ -119,8 +119,8 @@ func Restore(r io.Reader) (*State, error) {
 	if err := checkVersion(version[0]); err != nil {
 		return nil, err
 	}
-	s, f := New(), frameReader{codec: codec{reading: true}, r: r}
-	var h snapshotHeader
+	s, f := New(), frameReader{codec: codec{format: int(version[0]), reading: true}, r: r}
+	h := snapshotHeader{counters: counters{format: f.format}}
 	f.next().header(&h)
 	s.counters, s.history.revision = h.counters, h.revision-uint64(h.events)
 	for _, part := range []struct {

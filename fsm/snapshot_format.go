@@ -39,6 +39,7 @@ func (c *codec) header(h *snapshotHeader) {
 	for _, count := range []*int{&h.sessions, &h.locks, &h.claims, &h.dirty, &h.buckets, &h.events} {
 		number(c, count)
 	}
+	c.endRecord()
 }
 
 func (c *codec) session(r *sessionRecord, arrival *uint64) {
@@ -49,11 +50,13 @@ func (c *codec) session(r *sessionRecord, arrival *uint64) {
 	number(c, &r.ttl)
 	number(c, &r.beganWall)
 	number(c, &r.until)
+	c.endRecord()
 }
 
 func (c *codec) lock(name *string, revision *uint64) {
 	c.text(name)
 	number(c, revision)
+	c.endRecord()
 }
 
 // claim takes the progress apart from the claim, whose own may have moved on.
@@ -79,6 +82,7 @@ func (c *codec) claim(cl *claim, p *progress, links *claimLinks) {
 	number(c, &p.until)
 	number(c, &p.abandonAt)
 	number(c, &p.blocker)
+	c.endRecord()
 	c.require(p.phase >= waiting && p.phase <= inMinHold && (p.phase == waiting) == (p.token == 0))
 	c.require(p.blocker == noBlocker || (p.phase == waiting && p.blocker >= 0 && int(p.blocker) < len(links.locks)))
 }
@@ -97,6 +101,7 @@ func (c *codec) bucket(b *bucket) {
 		c.outcome(&r.how)
 		number(c, &r.fingerprint)
 	})
+	c.endRecord()
 }
 
 func (c *codec) outcome(o *outcome) {
@@ -125,6 +130,7 @@ func (c *codec) event(e *event) {
 		c.text(&e.revocation.By)
 		c.text(&e.revocation.Key)
 	}
+	c.endRecord()
 }
 
 // frameWriter cuts records into frames.

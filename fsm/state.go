@@ -35,7 +35,8 @@ type State struct {
 	connected      map[*claim]struct{} // waiters outside a session with a request open
 	holders        int                 // with ended claims in a minimum hold
 	waiters        int
-	holdingWaiters int // owners that both hold and wait; with none, no cycle exists
+	claimSum       uint64 // of each claim's digest
+	holdingWaiters int    // owners that both hold and wait; with none, no cycle exists
 
 	// These last for one Apply.
 	entry *Entry
@@ -45,6 +46,7 @@ type State struct {
 
 // counters is the part of the state that is plain numbers.
 type counters struct {
+	format      int    // decides which rules apply, and how a snapshot is written
 	term        uint64 // the latest term opened; zero before the first
 	now         time.Duration
 	lastToken   uint64
@@ -55,11 +57,15 @@ type counters struct {
 // New returns the state before the first entry.
 func New() *State {
 	return &State{
+		counters:   counters{format: 1},
 		claims:     map[string]*claim{},
 		connected:  map[*claim]struct{}{},
 		tombstones: tombstoneTable{index: map[uint64]ending{}},
 	}
 }
+
+// Format returns the format that the cluster has switched to. It starts at 1.
+func (s *State) Format() int { return s.format }
 
 // Now returns the cluster time of the last entry.
 func (s *State) Now() time.Duration { return s.now }
@@ -71,8 +77,8 @@ func (s *State) NextDeadline() (at time.Duration, ok bool) {
 		return s.now, true
 	}
 	at, ok = s.holdOff, s.holdOff > 0
-	if len(s.deadlines) > 0 && (!ok || s.deadlines[0].at < at) {
-		return s.deadlines[0].at, true
+	if len(s.deadlines.heap) > 0 && (!ok || s.deadlines.heap[0].at < at) {
+		return s.deadlines.heap[0].at, true
 	}
 	return at, ok
 }

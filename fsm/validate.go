@@ -28,9 +28,9 @@ func (c *Command) Check(format int) *api.Error {
 // validate holds the rules that Check and DecodeEntry share.
 func (c *Command) validate(format int) *api.Error {
 	switch {
-	case format != formatVersion:
+	case format < 1 || format > MaxFormat:
 		return invalid("", fmt.Sprintf("there is no format %d", format))
-	case c.Op < OpAcquire || c.Op > OpCloseSession:
+	case c.Op < OpAcquire || c.Op > lastOp:
 		return invalid("", fmt.Sprintf("there is no operation %d", c.Op))
 	case (c.Op == OpAcquire || c.Op == OpRevoke) && !validLockNames(c.Locks):
 		return invalid("locks", fmt.Sprintf("locks must list 1 to %d different names", api.MaxLocksPerClaim))

@@ -29,10 +29,10 @@ func TestCheckAgreesWithTheDecoder(t *testing.T) {
 	var accepted, refused int
 	rapid.Check(t, func(t *rapid.T) {
 		for range 10 {
-			cmd := anyCommand(t)
-			data := (&fsm.Entry{Term: 1, Open: true, Budget: noBudget, MaxClaims: 10, Commands: []fsm.Command{cmd}}).Encode()
+			cmd, format := anyCommand(t), 1+even(t, fsm.MaxFormat)
+			data := (&fsm.Entry{Format: format, Term: 1, Open: true, Budget: noBudget, MaxClaims: 10, Commands: []fsm.Command{cmd}}).Encode()
 			e, err := fsm.DecodeEntry(data)
-			refusal := cmd.Check(1)
+			refusal := cmd.Check(format)
 			if (refusal == nil) != (err == nil) {
 				t.Fatalf("Check says %v, but the decoder says %v", refusal, err)
 			}

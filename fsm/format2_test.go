@@ -1,0 +1,75 @@
+package fsm_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/picketlock/picket/fsm"
+)
+
+func sampleOfFormat2(t testing.TB) *script {
+	s := newScript(t)
+	s.play("set format=2\n"+everyField, false)
+	return s
+}
+
+func TestSnapshotHasTheFormatOfTheState(t *testing.T) {
+	s := sample(t)
+	if format := written(t, s.state.Snapshot())[0]; format != 1 {
+		t.Errorf("before the switch, a snapshot has format %d", format)
+	}
+	s.play("set format=2\n+0s\nset format=1\n+0s\n", false)
+	if format := written(t, s.state.Snapshot())[0]; format != 2 {
+		t.Errorf("after the switch, a snapshot has format %d", format)
+	}
+}
+
+func TestEntryCarriesItsDigestInFormat2(t *testing.T) {
+	e := &fsm.Entry{Format: 2, Term: 3, Digest: 1<<63 + 5}
+	if got, err := fsm.DecodeEntry(e.Encode()); err != nil || !reflect.DeepEqual(got, e) {
+		t.Errorf("%+v came back as %+v, %v", e, got, err)
+	}
+}
+
+func TestUnknownFieldsAndOperationsAreRefused(t *testing.T) {
+	body := (&fsm.Entry{Format: 2, Commands: []fsm.Command{release("id")}}).Encode()[5:]
+	// The last two bytes end the command and the entry.
+	for name, data := range map[string][]byte{
+		"a field of the entry":   checksummed([]byte{2}, slices.Insert(slices.Clone(body), len(body)-1, 99, 2)),
+		"a field of the command": checksummed([]byte{2}, slices.Insert(slices.Clone(body), len(body)-2, 99, 2)),
+		"an operation":           (&fsm.Entry{Format: 2, Commands: []fsm.Command{{Op: 99}}}).Encode(),
+	} {
+		if _, err := fsm.DecodeEntry(data); !errors.Is(err, fsm.ErrNewerFormat) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	frame := written(t, sampleOfFormat2(t).state.Snapshot())[9:]
+	frame = slices.Insert(frame, len(frame)-1, 99, 2)
+	data := checksummed(binary.LittleEndian.AppendUint32([]byte{2}, uint32(len(frame))), frame)
+	if _, err := fsm.Restore(strings.NewReader(string(data))); !errors.Is(err, fsm.ErrNewerFormat) {
+		t.Errorf("a field of a snapshot: %v", err)
+	}
+}
+
+// Each history differs from another in one thing that could give a lock two
+// holders. TestReplayAndSnapshotReachTheSameState covers equal states.
+func TestDigestTellsStatesApart(t *testing.T) {
+	const start = "set format=2\nsession S; acquire A a; acquire B a wait=1m; acquire C a wait=1m; acquire D d shared limit=3\n"
+	seen := map[uint64]string{}
+	for _, rest := range []string{
+		"+1s", "+2s", "+1s renew A", "+1s renew D", "+1s renew-session S", "+1s release A", "+1s release B", "+1s release C",
+		"+1s release unknown", "+1s disconnect B", "+1s disconnect C", "+1s close S", "+1s\nopen",
+		"+1s acquire E e session=S; acquire F f session=S; release E", "+1s acquire E e session=S; acquire F f session=S; release F",
+	} {
+		s := newScript(t)
+		s.play(start+rest, false)
+		if other, ok := seen[s.state.Digest()]; ok {
+			t.Errorf("%q and %q give the same digest", rest, other)
+		}
+		seen[s.state.Digest()] = rest
+	}
+}
