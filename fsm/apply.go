@@ -95,6 +95,11 @@ func (s *State) openTerm(e *Entry, switches bool) {
 		s.lastToken = max(uint64(min(max(e.Wall, 0), maxWallSeed)), e.TokenFloor)
 		s.holdOff = e.HoldOff
 	}
+	if s.format >= 2 {
+		// An operator raises the floor above the tokens that fences have seen, after
+		// somebody has restored old data folders. No wall clock has a say here.
+		s.lastToken = max(s.lastToken, e.TokenFloor)
+	}
 	if switches && e.Term == s.term {
 		return // the same leader goes on, and keeps its waiters' requests open
 	}

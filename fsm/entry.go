@@ -25,7 +25,8 @@ type Entry struct {
 
 	// Open marks the first entry of a term.
 	Open bool
-	// TokenFloor and HoldOff count only in the cluster's very first entry.
+	// TokenFloor and HoldOff count in the cluster's very first entry. From format
+	// 2 on, every entry that opens a term raises the token counter to TokenFloor.
 	TokenFloor uint64
 	HoldOff    time.Duration
 
