@@ -9,9 +9,9 @@ func raftPlants() []plant {
 			caughtBy: []string{"linearizable"},
 		},
 		{
-			name: "a fast cluster clock", file: "raft/internal/proposer/proposer.go",
-			old:      "return p.base + time.Since(p.began)",
-			new:      "return p.base + time.Since(p.began)*11/10",
+			name: "a fast cluster clock", file: "raft/internal/proposer/clock.go",
+			old:      "c.time += min(monotonic, raw)",
+			new:      "c.time += min(monotonic, raw) * 11 / 10",
 			caughtBy: []string{"overlap", "sessions", "model", "linearizable"},
 		},
 	}

@@ -63,8 +63,8 @@ type Proposer struct {
 	wake   chan struct{}
 	open   atomic.Bool // the term's first entry has applied
 
-	// Only Run writes these, and it writes base and began only before open is set.
-	base     time.Duration // the cluster time at began
+	// Only Run writes these, and it writes began only before open is set.
+	clock    clusterClock
 	began    time.Time
 	revision uint64 // of the last event published
 
@@ -102,7 +102,7 @@ func (p *Proposer) Run(ctx context.Context) {
 		next := p.take()
 		// Invariant: the clock is read after the last command was taken, so a
 		// lease never starts before its caller sent the request.
-		next.entry.Time = p.now()
+		next.entry.Time = p.clock.now()
 		out, err := p.commit(&next.entry)
 		switch {
 		case err == nil:
@@ -132,14 +132,11 @@ func (p *Proposer) openTerm() error {
 	if _, err := p.commit(&fsm.Entry{Open: true, TokenFloor: p.config.TokenFloor, HoldOff: p.config.HoldOff}); err != nil {
 		return err
 	}
-	p.config.State.Read(func(s *fsm.State) { p.base, p.revision = s.Now(), s.Revision() })
+	p.config.State.Read(func(s *fsm.State) { p.clock, p.revision = startClock(s.Now()), s.Revision() })
 	p.began = time.Now()
 	p.open.Store(true)
 	return nil
 }
-
-// now returns the cluster time.
-func (p *Proposer) now() time.Duration { return p.base + time.Since(p.began) }
 
 // errTransferring says that an entry was not applied, and that this node may
 // still lead once a leadership transfer has failed.

@@ -49,7 +49,7 @@ func (p *Proposer) nextEntry() (due time.Duration, ok bool) {
 		if at, ok = s.NextDeadline(); at > s.Now() {
 			at = min(max(at, s.Now()+minTick), s.Now()+maxTick)
 		}
-		due = at - p.now()
+		due = at - p.clock.now()
 
 		p.mu.Lock()
 		defer p.mu.Unlock()
