@@ -2,12 +2,18 @@ package raft
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
+
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // The times are simulated. Raft alone takes 1.7 timeouts on average.
@@ -45,7 +51,7 @@ func timeToStand(t *testing.T, config *Config) time.Duration {
 	if err := raft.BootstrapCluster(members).Error(); err != nil {
 		t.Fatal(err)
 	}
-	go detectLeaderTimeout(ctx, raft, config.ElectionTimeout)
+	go runElectionTimer(ctx, raft, config.ElectionTimeout)
 
 	heartbeat := hraft.AppendEntriesRequest{RPCHeader: hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte("leader"), Addr: []byte("leader")}, Term: 1}
 	for range 30 {
@@ -59,4 +65,33 @@ func timeToStand(t *testing.T, config *Config) time.Duration {
 		time.Sleep(time.Millisecond)
 	}
 	return time.Since(silent)
+}
+
+// Each write takes longer than the election timeout, and a vote needs four.
+func TestElectionSucceedsOnSlowDisks(t *testing.T) {
+	t.Parallel()
+	var slow atomic.Bool
+	nodes := openCluster(t, 3, func(_ int, config *Config) {
+		config.ElectionTimeout = 100 * time.Millisecond
+		config.DiskFault = func() error {
+			if slow.Load() {
+				time.Sleep(150 * time.Millisecond)
+			}
+			return nil
+		}
+	})
+	old := commitOne(t, nodes...)
+	slow.Store(true)
+	old.fail(errors.New("killed by the test"))
+	rest := slices.DeleteFunc(nodes, func(n *Node) bool { return n == old })
+	commitOne(t, rest...)
+	slow.Store(false)
+	testcluster.Eventually(t, "the timeout to return to its setting", func(context.Context) error {
+		for _, n := range rest {
+			if timeout := n.raft.ReloadableConfig().ElectionTimeout; timeout != n.config.ElectionTimeout {
+				return fmt.Errorf("%s has %v", n.Name(), timeout)
+			}
+		}
+		return nil
+	})
 }

@@ -56,9 +56,10 @@ func Open(config Config) (*Node, error) {
 	n.raft.id = n.storage.identity().ID
 	n.wire(logger)
 
-	log := heartbeatingLogStore{LogStore: n.storage.log, transport: n.transport, raft: n.raft, storage: n.storage}
+	heartbeats := heartbeatResponder{n.transport, n.raft, n.storage}
+	log, stable := heartbeatingLogStore{n.storage.log, heartbeats}, heartbeatingStableStore{n.storage.stable, heartbeats}
 	err = n.storage.startRaft(func() (err error) {
-		n.raft.Raft, err = hraft.NewRaft(raftConfig(&config, n.raft.id, logger), n.machine, log, n.storage.stable, n.storage.snapshots, n.transport)
+		n.raft.Raft, err = hraft.NewRaft(raftConfig(&config, n.raft.id, logger), n.machine, log, stable, n.storage.snapshots, n.transport)
 		return err
 	})
 	if err != nil {
@@ -90,7 +91,7 @@ func (n *Node) startWorkers() {
 	var ctx context.Context
 	ctx, n.stop = context.WithCancel(n.alive)
 	n.workers.Go(func() { n.leader.trackLeader(ctx) })
-	n.workers.Go(func() { detectLeaderTimeout(ctx, n.raft.Raft, n.config.ElectionTimeout) })
+	n.workers.Go(func() { runElectionTimer(ctx, n.raft.Raft, n.config.ElectionTimeout) })
 	n.workers.Go(func() { n.joiner.maintainMembership(ctx) })
 	n.workers.Go(func() { n.members.monitorMembers(ctx) })
 	n.workers.Go(func() { n.machine.takeSnapshots(ctx, n.raft.Raft, n.config.SnapshotEntries, n.metrics.snapshots) })
