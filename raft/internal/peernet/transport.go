@@ -55,8 +55,7 @@ func NewTransport(network *Network, disk Disk, role Role, logger hclog.Logger) *
 	t := &Transport{network: network, disk: disk, role: role}
 	t.NetworkTransport = hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
 		Stream: streamLayer{network, t.recordHandshake}, Logger: logger, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
-		MaxPool:         maxPooled,
-		MaxRPCsInFlight: 1, // pipelining can wedge a follower
+		MaxPool: maxPooled,
 	})
 	t.TimeoutScale = snapshotScale
 	return t
@@ -69,6 +68,15 @@ func (*Transport) SetHeartbeatHandler(func(hraft.RPC)) {}
 // DivertHeartbeats passes heartbeats to handler or, if it is nil, to Raft's main loop.
 func (t *Transport) DivertHeartbeats(handler func(hraft.RPC)) {
 	t.NetworkTransport.SetHeartbeatHandler(handler)
+}
+
+// AppendEntriesPipeline always refuses.
+//
+// Invariant: every entry goes through AppendEntries, which holds back the answer
+// until the leader's own write is synced. A pipeline would bypass that, and an
+// entry could commit while it was on one disk of three.
+func (*Transport) AppendEntriesPipeline(hraft.ServerID, hraft.ServerAddress) (hraft.AppendPipeline, error) {
+	return nil, hraft.ErrPipelineReplicationNotSupported
 }
 
 // AppendEntries keeps trying a member that is down. Told of each failure,
@@ -119,11 +127,24 @@ func (t *Transport) appendOnce(id hraft.ServerID, to hraft.ServerAddress, req *h
 }
 
 // InstallSnapshot waits for a member that is down, so that Raft does not back off.
+//
+// It sends nothing to a member that already has the snapshot's last entry. A
+// member with a slow disk installs a snapshot after the call has timed out, and
+// would otherwise be sent it for ever.
 func (t *Transport) InstallSnapshot(id hraft.ServerID, to hraft.ServerAddress, req *hraft.InstallSnapshotRequest, resp *hraft.InstallSnapshotResponse, data io.Reader) error {
 	for err := t.Contact(id).Failure; err != nil; err = t.Contact(id).Failure {
 		if !t.awaitRetry(to, req.Term) {
 			return err
 		}
+	}
+	probe := &hraft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, PrevLogEntry: req.LastLogIndex, PrevLogTerm: req.LastLogTerm}
+	var answer hraft.AppendEntriesResponse
+	if err := retryStaleConnections(func() error { return t.NetworkTransport.AppendEntries(id, to, probe, &answer) }); err != nil {
+		return err
+	}
+	if answer.Success && req.LastLogIndex > 0 {
+		*resp = hraft.InstallSnapshotResponse{RPCHeader: answer.RPCHeader, Term: answer.Term, Success: true}
+		return nil
 	}
 	return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
 }
