@@ -48,6 +48,15 @@ func (n *Node) ServePeer(w http.ResponseWriter, req *http.Request) error {
 	return n.network.ServePeer(w, req)
 }
 
+// PeerProof returns a header value that shows a request to be forwarded by this
+// node, and not sent by a client. It is derived from the cluster secret.
+func (n *Node) PeerProof() string { return n.network.ForwardProof(n.Cluster()) }
+
+// IsPeer reports whether proof is the PeerProof of the named node of this cluster.
+func (n *Node) IsPeer(name, proof string) bool {
+	return n.network.CheckForwardProof(n.Cluster(), name, proof)
+}
+
 // The methods that change members or the leader work on the leader alone. They
 // return ErrNotApplied elsewhere, ErrUnknown, or a refusal as an *api.Error.
 

@@ -124,6 +124,7 @@ func TestParsePeers(t *testing.T) {
 	for text, want := range map[string]string{
 		"n1=a:1,n2=[::1]:2":             "",
 		" n1 = a:1 ,\r\n n2=[::1]:2,\n": "",
+		"\uFEFFn1=a:1\r\nn2=[::1]:2\r":  "",
 		"a:1,b:2":                       "NAME=HOST:PORT",
 		"n1=http://a:1":                 "no scheme",
 		"n1=a":                          "HOST:PORT",

@@ -40,6 +40,7 @@ func CheckAddress(address string) error {
 
 // ParsePeers reads NAME=HOST:PORT items, with commas or white space between.
 func ParsePeers(text string) ([]Peer, error) {
+	text = strings.ReplaceAll(text, "\uFEFF", "") // the byte-order mark of a file that Windows saved
 	text = regexp.MustCompile(`\s*=\s*`).ReplaceAllString(text, "=")
 	var peers []Peer
 	for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {

@@ -3,10 +3,7 @@ package peernet
 import (
 	"bufio"
 	"context"
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,18 +34,6 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-const errSecret = refusal("the two nodes do not have the same --cluster-secret-file")
-
-func (n *Network) proof(step string, nonces ...string) string {
-	mac := hmac.New(sha256.New, n.config.Secret)
-	fmt.Fprintf(mac, "%s %s %q", protocol, step, nonces)
-	return hex.EncodeToString(mac.Sum(nil))
-}
-
-func (n *Network) proves(proof, step string, nonces ...string) bool {
-	return hmac.Equal([]byte(proof), []byte(n.proof(step, nonces...)))
-}
-
 // Call does a handshake with a peer, and hangs up.
 func (n *Network) Call(ctx context.Context, to Peer, why Purpose) (*Reply, error) {
 	conn, r, err := n.DialPeer(ctx, to, Greeting{Purpose: why})
@@ -60,7 +45,16 @@ func (n *Network) Call(ctx context.Context, to Peer, why Purpose) (*Reply, error
 
 // DialPeer connects to a peer and does the handshake. A peer that refuses gives
 // both a reply and an error.
-func (n *Network) DialPeer(ctx context.Context, to Peer, g Greeting) (net.Conn, *Reply, error) {
+func (n *Network) DialPeer(ctx context.Context, to Peer, g Greeting) (conn net.Conn, r *Reply, err error) {
+	for _, s := range n.secrets {
+		if conn, r, err = n.dialWith(ctx, s, to, g); !errors.Is(err, errSecret) {
+			break
+		}
+	}
+	return conn, r, err
+}
+
+func (n *Network) dialWith(ctx context.Context, s secret, to Peer, g Greeting) (net.Conn, *Reply, error) {
 	timeout := handshakeTimeout
 	if g.Purpose == PurposeJoin {
 		timeout = joinTimeout
@@ -73,7 +67,7 @@ func (n *Network) DialPeer(ctx context.Context, to Peer, g Greeting) (net.Conn, 
 	}
 	n.config.Host.Introduce(&g)
 	stopTimeout := context.AfterFunc(ctx, func() { conn.Close() })
-	r, err := n.clientHandshake(conn, to, &g)
+	r, err := n.clientHandshake(conn, s, to, &g)
 	if !stopTimeout() {
 		return nil, nil, ctx.Err()
 	}
@@ -87,7 +81,7 @@ func (n *Network) DialPeer(ctx context.Context, to Peer, g Greeting) (net.Conn, 
 	return conn, r, nil
 }
 
-func (n *Network) clientHandshake(conn net.Conn, to Peer, g *Greeting) (*Reply, error) {
+func (n *Network) clientHandshake(conn net.Conn, s secret, to Peer, g *Greeting) (*Reply, error) {
 	req, err := http.NewRequest(http.MethodGet, "http://"+to.Address+StreamPath, nil)
 	if err != nil {
 		return nil, err
@@ -95,7 +89,7 @@ func (n *Network) clientHandshake(conn net.Conn, to Peer, g *Greeting) (*Reply, 
 	ours := rand.Text()
 	req.Header = http.Header{
 		"Connection": {"Upgrade"}, "Upgrade": {protocol},
-		FromHeader: {nodeid.Name(n.id)}, nonceHeader: {ours}, proofHeader: {n.proof("upgrade", ours)},
+		FromHeader: {nodeid.Name(n.id)}, nonceHeader: {ours}, proofHeader: {s.proof("upgrade", ours)},
 	}
 	if err := req.Write(conn); err != nil {
 		return nil, err
@@ -112,7 +106,7 @@ func (n *Network) clientHandshake(conn net.Conn, to Peer, g *Greeting) (*Reply, 
 		return nil, refusal(fmt.Sprintf("it answered %q: check --peers, and that all nodes or none have --tls-cert", resp.Status))
 	}
 	theirs := resp.Header.Get(nonceHeader)
-	g.Proof = n.proof("greeting", ours, theirs)
+	g.Proof = s.proof("greeting", ours, theirs)
 	if err := json.NewEncoder(conn).Encode(g); err != nil {
 		return nil, err
 	}
@@ -120,7 +114,7 @@ func (n *Network) clientHandshake(conn net.Conn, to Peer, g *Greeting) (*Reply, 
 	if err := readLine(in, &r); err != nil {
 		return nil, err
 	}
-	if !n.proves(r.Proof, "reply", ours, theirs) {
+	if !s.proves(r.Proof, "reply", ours, theirs) {
 		return nil, errSecret
 	}
 	if nodeid.Name(r.ID) != to.Name {
@@ -144,21 +138,22 @@ var ErrNotPeer = errors.New("this route is for the cluster's own nodes, which pr
 // ErrNotPeer it has written nothing.
 func (n *Network) ServePeer(w http.ResponseWriter, req *http.Request) error {
 	theirs := req.Header.Get(nonceHeader)
-	if req.Header.Get("Upgrade") != protocol || req.Header.Get("Authorization") != "" || !n.proves(req.Header.Get(proofHeader), "upgrade", theirs) {
+	s, proven := n.provenSecret(req.Header.Get(proofHeader), "upgrade", theirs)
+	if req.Header.Get("Upgrade") != protocol || req.Header.Get("Authorization") != "" || !proven {
 		return ErrNotPeer
 	}
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return ErrNotPeer
 	}
-	if !n.serverHandshake(conn, theirs) {
+	if !n.serverHandshake(conn, s, theirs) {
 		conn.Close()
 	}
 	return nil
 }
 
 // serverHandshake reports whether Raft has taken the connection.
-func (n *Network) serverHandshake(conn net.Conn, theirs string) bool {
+func (n *Network) serverHandshake(conn net.Conn, s secret, theirs string) bool {
 	ctx, cancel := context.WithTimeout(n.ctx, joinTimeout)
 	defer cancel()
 	stopTimeout := context.AfterFunc(ctx, func() { conn.Close() })
@@ -167,11 +162,11 @@ func (n *Network) serverHandshake(conn net.Conn, theirs string) bool {
 	var g Greeting
 	err := readLine(bufio.NewReader(io.LimitReader(conn, maxHandshake)), &g)
 	// Invariant: the proof covers our new nonce, so a recorded greeting fails.
-	if err != nil || !n.proves(g.Proof, "greeting", theirs, ours) {
+	if err != nil || !s.proves(g.Proof, "greeting", theirs, ours) {
 		return false
 	}
 	r := n.config.Host.Respond(ctx, &g)
-	r.Proof = n.proof("reply", theirs, ours)
+	r.Proof = s.proof("reply", theirs, ours)
 	if err := json.NewEncoder(conn).Encode(r); err != nil || g.Purpose != PurposeRaft || r.Refusal != "" {
 		return false
 	}

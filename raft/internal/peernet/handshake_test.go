@@ -23,10 +23,10 @@ func TestRecordedGreetingOpensNothing(t *testing.T) {
 	defer client.Close()
 	go func() {
 		_, _ = client.Read(make([]byte, maxHandshake)) // the 101, with a new nonce
-		_ = json.NewEncoder(client).Encode(Greeting{Proof: n.proof("greeting", "ours", "an old nonce"), Purpose: PurposeRaft, To: n.id})
+		_ = json.NewEncoder(client).Encode(Greeting{Proof: n.secrets[0].proof("greeting", "ours", "an old nonce"), Purpose: PurposeRaft, To: n.id})
 		_, _ = client.Read(make([]byte, maxHandshake))
 	}()
-	if n.serverHandshake(server, "ours") {
+	if n.serverHandshake(server, n.secrets[0], "ours") {
 		t.Fatal("Raft took the connection")
 	}
 }

@@ -74,6 +74,7 @@ type Config struct {
 type Network struct {
 	config   Config
 	id       hraft.ServerID
+	secrets  []secret
 	incoming chan net.Conn // connections for Raft, after their handshake
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -85,7 +86,7 @@ type Network struct {
 // New returns the Network of the node with an id. Handshakes in progress end
 // when alive does.
 func New(alive context.Context, id hraft.ServerID, config Config) *Network {
-	n := &Network{config: config, id: id, incoming: make(chan net.Conn), open: map[*stream]struct{}{}}
+	n := &Network{config: config, id: id, secrets: secretForms(config.Secret), incoming: make(chan net.Conn), open: map[*stream]struct{}{}}
 	n.ctx, n.cancel = context.WithCancel(alive)
 	return n
 }
