@@ -32,7 +32,7 @@ func (j *joiner) chooseCluster(ctx context.Context, replies []*peernet.Reply, un
 	if unreachable != nil {
 		return fmt.Errorf("a new cluster is formed once every node in --peers answers: %w", unreachable)
 	}
-	ours := sortedPeers(j.config.Peers)
+	ours := sortedPeers(j.config.peers())
 	for _, r := range replies {
 		if !r.Empty {
 			return fmt.Errorf("%s is forming the cluster", nodeid.Name(r.ID))
@@ -56,8 +56,8 @@ func foundingIn(r *peernet.Reply) datadir.Founding {
 	return datadir.Founding{Cluster: r.Cluster, TokenFloor: r.TokenFloor, HoldOff: r.HoldOff}
 }
 
-func sortedPeers(peers []Peer) []Peer {
-	return slices.SortedFunc(slices.Values(peers), func(a, b Peer) int { return strings.Compare(a.Name, b.Name) })
+func sortedPeers(peers []peernet.Peer) []peernet.Peer {
+	return slices.SortedFunc(slices.Values(peers), func(a, b peernet.Peer) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // bootstrap forms a cluster of the founders, with the highest of their
@@ -68,7 +68,7 @@ func (j *joiner) bootstrap(ctx context.Context, founders []*peernet.Reply) error
 	var members hraft.Configuration
 	for _, r := range founders {
 		settled.TokenFloor, settled.HoldOff = max(settled.TokenFloor, r.TokenFloor), max(settled.HoldOff, r.HoldOff)
-		members.Servers = append(members.Servers, hraft.Server{ID: r.ID, Address: nodeid.Address(r.ID, peernet.AddressOf(j.config.Peers, nodeid.Name(r.ID)))})
+		members.Servers = append(members.Servers, hraft.Server{ID: r.ID, Address: nodeid.Address(r.ID, peernet.AddressOf(j.config.peers(), nodeid.Name(r.ID)))})
 	}
 	if err := j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = datadir.Founding{} }); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/raft/internal/peernet"
 )
 
 // Name returns the node's name.
@@ -16,19 +17,6 @@ func (n *Node) Cluster() string { return n.storage.identity().Cluster }
 
 // View returns the latest view of who leads.
 func (n *Node) View() *View { return n.leader.view() }
-
-// Submit hands requests to the leader's next entry. It does not block. A command
-// that the log cannot hold is done at once, with a Result.Refusal.
-func (n *Node) Submit(requests []*Request) {
-	if view := n.View(); view.Local() {
-		view.proposer.Submit(requests)
-		return
-	}
-	for _, req := range requests {
-		req.Err = ErrNotApplied
-		req.Done <- req
-	}
-}
 
 // Read calls read with this node's state, while no entry applies. The state is
 // committed, but is known to be current only after a Request has been done. The
@@ -62,7 +50,7 @@ func (n *Node) IsPeer(name, proof string) bool {
 
 // AddMember adds a running node. It votes once it has caught up.
 func (n *Node) AddMember(ctx context.Context, node Peer) error {
-	return n.members.change(ctx, func(ctx context.Context) error { return n.members.add(ctx, node, "") })
+	return n.members.change(ctx, func(ctx context.Context) error { return n.members.add(ctx, peernet.Peer(node), "") })
 }
 
 // RemoveMember refuses unless a majority of the remaining voters answers now.

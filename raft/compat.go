@@ -7,16 +7,8 @@ import (
 )
 
 // These names are defined in this package's internal parts. They stay exported
-// here, as the same types and the same error values, for the server and for
+// here, as the same values, for the server and for
 // programs written against an earlier release.
-
-// Peer is a node's Name, and the Address, as HOST:PORT, at which others reach it.
-type Peer = peernet.Peer
-
-// Request is one command, or one read, on its way through the leader. Set its
-// Command and Done, pass it to Node.Submit once, and read its Err, Result and
-// Lease when Done receives it.
-type Request = proposer.Request
 
 // The ways in which a Request can fail to have a Result.
 var (

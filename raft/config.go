@@ -41,5 +41,18 @@ type Config struct {
 	DiskFault func() error
 }
 
+// peers returns Peers as package peernet takes them.
+func (c *Config) peers() []peernet.Peer {
+	peers := make([]peernet.Peer, len(c.Peers))
+	for i, p := range c.Peers {
+		peers[i] = peernet.Peer(p)
+	}
+	return peers
+}
+
+func (c *Config) dial(ctx context.Context, to peernet.Peer) (net.Conn, error) {
+	return c.Dial(ctx, Peer(to))
+}
+
 // address returns the node's own address in Peers.
-func (c *Config) address() string { return peernet.AddressOf(c.Peers, c.Name) }
+func (c *Config) address() string { return peernet.AddressOf(c.peers(), c.Name) }

@@ -44,7 +44,7 @@ func (j *joiner) Respond(ctx context.Context, g *peernet.Greeting) *peernet.Repl
 // describe returns what this node says of itself in a reply.
 func (j *joiner) describe() *peernet.Reply {
 	view, empty, id := j.leader.view(), j.raft.empty(), j.storage.identity()
-	r := &peernet.Reply{ID: id.ID, Version: j.config.Version, Peers: j.config.Peers, Leader: view.Leader, Empty: empty}
+	r := &peernet.Reply{ID: id.ID, Version: j.config.Version, Peers: j.config.peers(), Leader: peernet.Peer(view.Leader), Empty: empty}
 	if empty {
 		r.TokenFloor, r.HoldOff = j.config.TokenFloor, j.config.HoldOff
 	} else {

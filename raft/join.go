@@ -80,7 +80,7 @@ func (j *joiner) joinOrBootstrap(ctx context.Context) error {
 	if member && view.leaderID != "" {
 		j.removed.Store(false)
 		if self.Address != nodeid.Address(j.raft.id, j.config.address()) {
-			_ = j.join(ctx, view.Leader) // it serves meanwhile, and asks again if need be
+			_ = j.join(ctx, peernet.Peer(view.Leader)) // it serves meanwhile, and asks again if need be
 		}
 		return nil
 	}
@@ -110,7 +110,7 @@ func (j *joiner) joinOrBootstrap(ctx context.Context) error {
 
 // join asks the leader to add this node. Even if the leader agrees, it returns an
 // error, which says why the node is not ready yet.
-func (j *joiner) join(ctx context.Context, leader Peer) error {
+func (j *joiner) join(ctx context.Context, leader peernet.Peer) error {
 	r, err := j.peers.Call(ctx, leader, peernet.PurposeJoin)
 	if r != nil {
 		j.removed.Store(r.Removed)
@@ -128,7 +128,7 @@ func (j *joiner) queryPeers(ctx context.Context) (replies []*peernet.Reply, unre
 	defer cancel()
 	answers, errs := make([]*peernet.Reply, len(j.config.Peers)), make([]error, len(j.config.Peers))
 	var asking sync.WaitGroup
-	for i, peer := range j.config.Peers {
+	for i, peer := range j.config.peers() {
 		if peer.Name == j.config.Name {
 			continue
 		}
@@ -168,7 +168,7 @@ func (j *joiner) catchUp(ctx context.Context, target *catchUpTarget) error {
 			defer cancel()
 			defer context.AfterFunc(view.Current, cancel)()
 			var err error
-			if r, err = j.peers.Call(ctx, view.Leader, peernet.PurposeHello); err != nil {
+			if r, err = j.peers.Call(ctx, peernet.Peer(view.Leader), peernet.PurposeHello); err != nil {
 				return fmt.Errorf("cannot reach the leader, %s at %s: %w", view.Leader.Name, view.Leader.Address, err)
 			}
 		}

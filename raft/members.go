@@ -32,7 +32,7 @@ func unsafeChange(format string, args ...any) error {
 
 // peerCaller asks other nodes about themselves, or to be let in.
 type peerCaller interface {
-	Call(ctx context.Context, to Peer, why peernet.Purpose) (*peernet.Reply, error)
+	Call(ctx context.Context, to peernet.Peer, why peernet.Purpose) (*peernet.Reply, error)
 }
 
 // memberManager changes the members and the leader, while this node leads.
@@ -73,13 +73,13 @@ func (mm *memberManager) handleJoin(ctx context.Context, g *peernet.Greeting) er
 		case g.Joined && m.ID != g.From:
 			return errRemoved
 		}
-		return mm.add(ctx, Peer{Name: nodeid.Name(g.From), Address: g.Address}, g.From)
+		return mm.add(ctx, peernet.Peer{Name: nodeid.Name(g.From), Address: g.Address}, g.From)
 	})
 }
 
 // add adds the node at an address, as a non-voter. If id is not empty, that node
 // must have it.
-func (mm *memberManager) add(ctx context.Context, node Peer, id hraft.ServerID) error {
+func (mm *memberManager) add(ctx context.Context, node peernet.Peer, id hraft.ServerID) error {
 	r, err := mm.peers.Call(ctx, node, peernet.PurposeHello)
 	switch {
 	case err != nil:

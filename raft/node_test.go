@@ -110,7 +110,7 @@ func TestHandshake(t *testing.T) {
 		{"a replaced disk", callee, at, peernet.Greeting{Purpose: peernet.PurposeRaft, To: "n1/old"}, "replaced"},
 		{"the member", callee, at, peernet.Greeting{Purpose: peernet.PurposeRaft, To: callee.raft.id}, ""},
 	} {
-		conn, _, err := c.caller.network.DialPeer(t.Context(), c.to, c.g)
+		conn, _, err := c.caller.network.DialPeer(t.Context(), peernet.Peer(c.to), c.g)
 		if err == nil {
 			conn.Close()
 		}

@@ -11,6 +11,12 @@ import (
 	"unicode"
 )
 
+// Peer is a node's name, and the HOST:PORT at which the others reach it.
+type Peer struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
 var (
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 	hostPattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,252}$`)

@@ -101,7 +101,7 @@ func (t *leaderTracker) readView() *View {
 	if id == "" || t.storage.identity().Cluster == "" || cannotLead {
 		return &View{}
 	}
-	return &View{Leader: peernet.PeerAt(address), leaderID: id, term: t.raft.CurrentTerm()}
+	return &View{Leader: Peer(peernet.PeerAt(address)), leaderID: id, term: t.raft.CurrentTerm()}
 }
 
 // replace publishes v, with a new proposer if v names this node.

@@ -23,11 +23,30 @@ func newBench() *bench {
 	return b
 }
 
-func (b *bench) send(cmd fsm.Command) (*Request, chan *Request) {
-	done := make(chan *Request, 1)
-	req := &Request{Command: cmd, Done: done}
-	b.Submit([]*Request{req})
-	return req, done
+// call is a Request with its outcome.
+type call struct {
+	Request
+	Err    error
+	Result fsm.Result
+	Lease  time.Duration
+	done   chan *call
+}
+
+func (c *call) Finish(result fsm.Result, lease time.Duration) {
+	c.Result, c.Lease = result, lease
+	c.done <- c
+}
+
+func (c *call) Fail(err error) {
+	c.Err = err
+	c.done <- c
+}
+
+func (b *bench) send(cmd fsm.Command) (*call, chan *call) {
+	c := &call{done: make(chan *call, 1)}
+	c.Command, c.Receiver = &cmd, c
+	b.Submit(slices.Values([]*Request{&c.Request}))
+	return c, c.done
 }
 
 func (b *bench) apply(p *proposal, budget int) {
@@ -47,22 +66,22 @@ func release(id string) fsm.Command { return fsm.Command{Op: fsm.OpRelease, ID: 
 func TestWaiterIsGrantedOnlyWhileARequestIsOpen(t *testing.T) {
 	for _, c := range []struct {
 		name    string
-		between func(b *bench, first *Request)
+		between func(b *bench, first *call)
 		granted bool
 	}{
-		{"its request is open", func(*bench, *Request) {}, true},
-		{"its request left", func(_ *bench, first *Request) { first.Abandon() }, false},
-		{"a duplicate came and left", func(b *bench, _ *Request) {
+		{"its request is open", func(*bench, *call) {}, true},
+		{"its request left", func(_ *bench, first *call) { first.Abandon() }, false},
+		{"a duplicate came and left", func(b *bench, _ *call) {
 			duplicate, _ := b.send(acquire("waiter", "a"))
 			b.step()
 			duplicate.Abandon()
 		}, true},
-		{"a repeat was queued as it left", func(b *bench, first *Request) {
+		{"a repeat was queued as it left", func(b *bench, first *call) {
 			b.send(acquire("waiter", "a"))
 			first.Abandon()
 			b.step()
 		}, true},
-		{"its repeat left while in flight", func(b *bench, first *Request) {
+		{"its repeat left while in flight", func(b *bench, first *call) {
 			first.Abandon()
 			repeat, _ := b.send(acquire("waiter", "a"))
 			p := b.take()
@@ -111,7 +130,7 @@ func TestEndOfATermKeepsUnknownApartFromNotApplied(t *testing.T) {
 	_, queued := b.send(acquire("other", "b"))
 	b.end(p)
 	_, late := b.send(acquire("late", "c"))
-	for done, want := range map[chan *Request]error{parked: outcome.ErrUnknown, inFlight: outcome.ErrUnknown, queued: outcome.ErrNotApplied, late: outcome.ErrNotApplied} {
+	for done, want := range map[chan *call]error{parked: outcome.ErrUnknown, inFlight: outcome.ErrUnknown, queued: outcome.ErrNotApplied, late: outcome.ErrNotApplied} {
 		if req := <-done; !errors.Is(req.Err, want) {
 			t.Errorf("%s: got %v, want %v", req.Command.ID, req.Err, want)
 		}
@@ -120,7 +139,7 @@ func TestEndOfATermKeepsUnknownApartFromNotApplied(t *testing.T) {
 
 func TestDeferredCommandsKeepTheirOrder(t *testing.T) {
 	b := newBench()
-	var answers []chan *Request
+	var answers []chan *call
 	for _, name := range []string{"a", "b", "c", "d"} {
 		_, done := b.send(acquire(name, name))
 		answers = append(answers, done)
@@ -150,7 +169,7 @@ func TestRenewalsPassAFullQueue(t *testing.T) {
 		}
 	}
 	renewal, _ := b.send(fsm.Command{Op: fsm.OpRenew, ID: "holder"})
-	if p := b.take(); renewal.Err != nil || p.commands[0] != renewal {
+	if p := b.take(); renewal.Err != nil || p.commands[0] != &renewal.Request {
 		t.Fatalf("the renewal is not first in the next entry (error %v)", renewal.Err)
 	}
 }

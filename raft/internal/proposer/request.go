@@ -11,23 +11,21 @@ import (
 // ErrOverloaded says that the leader's queue is full, and nothing happened.
 var ErrOverloaded = errors.New("the leader has more requests than it can commit")
 
-// Request is one command, or one read, on its way through the leader. It is
-// submitted once.
-type Request struct {
-	// Command with no Op is a read. That is done once an entry made after it
-	// has applied, which proves that Node.Read is current.
-	Command fsm.Command
-	// Done is sent the request when it has its outcome, and must have room. A
-	// claim that queues has no outcome until its wait ends.
-	Done chan<- *Request
-	// Tag is the submitter's own.
-	Tag int
+// Receiver is told a Request's outcome. Its methods must not block.
+type Receiver interface {
+	// Finish gives the result. lease is the time that was left until its
+	// Deadline when the command applied.
+	Finish(result fsm.Result, lease time.Duration)
+	// Fail gives ErrOverloaded, outcome.ErrNotApplied or outcome.ErrUnknown.
+	Fail(error)
+}
 
-	Err    error
-	Result fsm.Result
-	// Lease is the time that was left until Result.Deadline when the command
-	// applied. That was after its caller sent it.
-	Lease time.Duration
+// Request is one command, or one read, on its way through a Proposer. It is
+// submitted once. A claim that queues has no outcome until its wait ends.
+type Request struct {
+	// Command with no Op is a read.
+	Command  *fsm.Command
+	Receiver Receiver
 
 	proposer *Proposer
 	// These are guarded by proposer.mu.
@@ -53,12 +51,8 @@ func (req *Request) check(format int) *api.Error {
 	return req.Command.Check(format)
 }
 
-func (req *Request) fail(err error) {
-	req.Err = err
-	req.Done <- req
-}
+func (req *Request) fail(err error) { req.Receiver.Fail(err) }
 
 func (req *Request) finish(result fsm.Result) {
-	req.Result, req.Lease = result, max(result.Deadline-req.appliedAt, 0)
-	req.Done <- req
+	req.Receiver.Finish(result, max(result.Deadline-req.appliedAt, 0))
 }

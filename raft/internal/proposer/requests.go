@@ -1,6 +1,7 @@
 package proposer
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -9,10 +10,10 @@ import (
 )
 
 // Submit queues requests for the next entry. It does not block.
-func (p *Proposer) Submit(requests []*Request) {
+func (p *Proposer) Submit(requests iter.Seq[*Request]) {
 	now := time.Now()
 	p.mu.Lock()
-	for _, req := range requests {
+	for req := range requests {
 		req.proposer, req.submitted = p, now
 		p.enqueue(req)
 	}
@@ -99,7 +100,7 @@ func (p *Proposer) take() *proposal {
 	}
 	p.left = slices.Delete(p.left, 0, n)
 	for _, req := range next.commands {
-		next.entry.Commands = append(next.entry.Commands, req.Command)
+		next.entry.Commands = append(next.entry.Commands, *req.Command)
 	}
 	return next
 }

@@ -57,7 +57,7 @@ func (p *Proposer) nextEntry() (due time.Duration, ok bool) {
 		switch {
 		case p.queue.len() == 0 && len(p.left) == 0:
 		case p.queue.len() > len(work) || len(p.left) > 0 || len(work) > maxDelayed ||
-			slices.ContainsFunc(work, func(req *Request) bool { return !s.WouldQueue(&req.Command) }):
+			slices.ContainsFunc(work, func(req *Request) bool { return !s.WouldQueue(req.Command) }):
 			due, ok = 0, true
 		default: // a lock is held, so there is a deadline
 			due, ok = min(due, batchDelay-time.Since(work[0].submitted)), true

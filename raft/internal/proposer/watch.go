@@ -16,7 +16,7 @@ type watch struct {
 	timer *time.Timer
 }
 
-// Watch sends a read that is done to its Done once more: when the lock has
+// Watch finishes a read once more, after it is done: when the lock has
 // changed after a revision, or the wait is over.
 func (req *Request) Watch(lock string, after uint64, wait time.Duration) {
 	p := req.proposer
