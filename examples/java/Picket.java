@@ -90,7 +90,8 @@ public final class Picket {
     public Picket(List<String> endpoints, String apiKey, SSLSocketFactory tls) {
         String scheme = tls == null ? "http://" : "https://";
         this.nodes = endpoints.stream().map(String::strip).filter(e -> !e.isEmpty())
-            .map(e -> (e.contains("://") ? e : scheme + e).replaceAll("/+$", "")).toList();
+            .map(e -> (e.contains("://") ? e : scheme + e.replaceFirst("^(\\[.*]|[^:/]+)(?=/|$)", "$0:7400")))
+            .map(e -> e.replaceAll("/+$", "")).toList();
         if (nodes.isEmpty() || !nodes.stream().allMatch(node -> node.matches("https?://\\S+"))) {
             throw new IllegalArgumentException("endpoints must be a list such as [127.0.0.1:7400]");
         }

@@ -13,6 +13,7 @@ you: call check() between steps, or wait on the event lock.lost.
 import contextlib
 import http.client
 import json
+import re
 import ssl
 import threading
 import time
@@ -25,6 +26,7 @@ _MARGIN = 0.1
 # Seconds that one node gets to answer. It is less than the 5 s for which a
 # waiter keeps its place with no request open.
 _ATTEMPT = 3.0
+_BARE_HOST = re.compile(r"^(\[.*\]|[^:/]+)(?=/|$)")
 # Seconds, at most, to look for a quorum beyond the wait, and to release.
 _PATIENCE = 10.0
 
@@ -53,10 +55,10 @@ class Client:
     """Calls a cluster. Threads may share one."""
 
     def __init__(self, endpoints, api_key=None, ca_file=None):
-        """endpoints are HOST:PORT or URLs. With ca_file, HOST:PORT means HTTPS."""
+        """endpoints are HOST (port 7400), HOST:PORT or URLs. With ca_file, HOST:PORT means HTTPS."""
         scheme = "https://" if ca_file else "http://"
         given = [e.strip() for e in endpoints if e.strip()]
-        self._nodes = [urllib.parse.urlsplit(e if "://" in e else scheme + e) for e in given]
+        self._nodes = [urllib.parse.urlsplit(e if "://" in e else scheme + _BARE_HOST.sub(r"\g<0>:7400", e)) for e in given]
         if isinstance(endpoints, str) or not given or any(n.scheme not in ("http", "https") for n in self._nodes):
             raise ValueError('endpoints must be a list such as ["127.0.0.1:7400"]')
         self._headers = {"Content-Type": "application/json"}

@@ -23,13 +23,26 @@ tick() {
 # post NODE ROUTE TIMEOUT_MS BODY sets status and reply. The key and the claim's
 # id go through pipes, since anybody can read a command line.
 post() {
-  local url=${1%/} timeout
-  [[ $url == *://* ]] || url=http${PICKET_CA_FILE:+s}://$url
+  local url=${1%/} host=${1%%/*} timeout answer give_up=$((now + $3))
+  if [[ $url != *://* ]]; then
+    [[ $host =~ :[0-9]+$ ]] || url=$host:7400${url#"$host"}
+    url=http${PICKET_CA_FILE:+s}://$url
+  fi
   printf -v timeout %d.%03d $(($3 / 1000)) $(($3 % 1000))
-  reply=$(curl -q --silent --show-error --globoff --noproxy '*' --max-time "$timeout" --write-out '%{http_code}' \
-    ${PICKET_CA_FILE:+--cacert "$PICKET_CA_FILE"} --header @/dev/fd/3 --data-binary @- --url "$url/v1/$2" \
-    3<<<"${key:+Authorization: Bearer $key}" <<<"$4" 2>&1) && status=${reply: -3} || status=000
-  reply=${reply%[0-9][0-9][0-9]}
+  # curl can overrun --max-time, for example in a DNS lookup. So it runs in the
+  # background, and this script's own clock decides how long to wait for it.
+  exec {answer}< <(
+    exec 2>/dev/null
+    reply=$(curl -q --silent --show-error --globoff --noproxy '*' --max-time "$timeout" --write-out '%{http_code}' \
+      ${PICKET_CA_FILE:+--cacert "$PICKET_CA_FILE"} --header @/dev/fd/3 --data-binary @- --url "$url/v1/$2" \
+      3<<<"${key:+Authorization: Bearer $key}" <<<"$4" 2>&1) || reply=${reply%[0-9][0-9][0-9]}000
+    printf %s "$reply"
+  )
+  until read -r -t 0 -u "$answer" || { tick && ((now >= give_up)); }; do sleep 0.02; done
+  reply="$url did not answer in time000"
+  if read -r -t 0 -u "$answer"; then IFS= read -r -d '' -u "$answer" reply; fi
+  exec {answer}<&-
+  status=${reply: -3} reply=${reply%???}
 }
 
 # call ROUTE GIVE_UP TIMEOUT_MS tries the nodes in turn, always with the same id,
@@ -155,9 +168,9 @@ while getopts t:w: option; do
 done
 shift $((OPTIND - 1))
 (($# >= 2)) || die 64 "$usage"
-[[ $ttl =~ ^[1-9][0-9]{0,5}$ && $wait =~ ^[0-9]{1,6}$ ]] || die 64 "-t and -w take whole seconds, and -t at least 1"
+[[ $ttl =~ ^0*[1-9][0-9]{0,5}$ && $wait =~ ^[0-9]{1,6}$ ]] || die 64 "-t and -w take whole seconds, and -t at least 1"
 
-name=$1 ttl=$((ttl * 1000)) wait=$((10#$wait * 1000)) node=0
+name=$1 ttl=$((10#$ttl * 1000)) wait=$((10#$wait * 1000)) node=0
 attempt=$((ttl < 15000 ? ttl / 5 : 3000)) # a silent node must leave time to try the others
 patience=$((ttl < 10000 ? ttl : 10000))
 claim="\"lock\":$(quote "$name"),\"ttl_ms\":$ttl,\"label\":$(quote "with-lock.sh on $HOSTNAME")"

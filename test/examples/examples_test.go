@@ -46,6 +46,7 @@ func TestExamples(t *testing.T) {
 				"LostReply":          func(t *testing.T) { l.lostReply(t, node) },
 				"LateReply":          func(t *testing.T) { l.lateReply(t, node) },
 				"CutOff":             func(t *testing.T) { l.cutOff(t, node) },
+				"BareHost":           func(t *testing.T) { l.bareHost(t, node, key) },
 				"BusyDeniedOrBroken": func(t *testing.T) { l.busyDeniedOrBroken(t, secure, key) },
 			})
 		}
