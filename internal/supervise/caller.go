@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 var (
@@ -21,6 +23,12 @@ var (
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
 	}
 )
+
+// SessionID returns this process's Unix session. A daemon starts a new one.
+func SessionID() int {
+	id, _ := unix.Getsid(0) // cannot fail for oneself
+	return id
+}
 
 // caller is Run's side of the connection to the guard.
 type caller struct {
@@ -55,8 +63,8 @@ func run(ctx context.Context, command Command) (Result, error) {
 
 // killOrphans kills the processes left by a dead guard, and reports whether all are gone.
 func (c *caller) killOrphans(isSubreaper bool) bool {
-	deadline := max(instantOf(c.Deadline), now()+5*time.Second)
-	for ; now() < deadline; time.Sleep(pollInterval) {
+	giveUp := max(deadlineAt(c.Deadline).Shared, now()+5*time.Second)
+	for ; now() < giveUp; time.Sleep(pollInterval) {
 		var found []process
 		if isSubreaper {
 			for pid := 1; pid > 0; {
@@ -119,7 +127,7 @@ func (c *caller) launch(ctx context.Context, reports <-chan report) {
 		}
 	}
 	if ctx.Err() == nil {
-		c.send(request{Deadline: instantOf(c.Deadline), Start: &launch{
+		c.send(request{Deadline: deadlineAt(c.Deadline), Start: &launch{
 			Path: c.Path, Args: c.Args, Env: c.Env, Grace: c.Grace, Margin: c.Margin,
 			Foreground: c.terminal.startInForeground(), CallerGroup: syscall.Getpgrp(),
 		}})
@@ -137,7 +145,7 @@ func (c *caller) relay(ctx context.Context, reports <-chan report) (done *outcom
 			lost = nil
 			c.send(request{Stop: true})
 		case c.Deadline = <-c.Extended:
-			c.send(request{Deadline: instantOf(c.Deadline)})
+			c.send(request{Deadline: deadlineAt(c.Deadline)})
 		case s := <-c.Signals:
 			c.interrupted = c.interrupted || s == syscall.SIGINT
 			c.send(request{Signal: s.(syscall.Signal)})
@@ -164,7 +172,7 @@ func (c *caller) relay(ctx context.Context, reports <-chan report) (done *outcom
 func (c *caller) result(ctx context.Context, done *outcome) (Result, error) {
 	commandHasIt := c.terminal.reclaim(c.group)
 	switch {
-	case done == nil && now() >= instantOf(c.Deadline)-c.Margin:
+	case done == nil && now() >= deadlineAt(c.Deadline).Shared-c.Margin:
 		return Result{Code: 128 + int(syscall.SIGKILL), StopReason: ErrDeadline}, nil
 	case done == nil:
 		return Result{Code: 128 + int(syscall.SIGKILL), StopReason: ErrGuardDied}, nil

@@ -53,7 +53,7 @@ func otherGroupDescendants(group int) []process {
 }
 
 func sessionByParent() map[int][]process {
-	ownSession, _ := unix.Getsid(0)   // cannot fail for oneself
+	ownSession := SessionID()
 	entries, _ := os.ReadDir("/proc") // the guard was started through it
 	children := map[int][]process{}
 	for _, entry := range entries {

@@ -44,7 +44,7 @@ func Guard() {
 	g := &guard{reports: gob.NewEncoder(conn)}
 	g.send(report{Ready: true})
 	if first := <-requests; first.Start != nil {
-		g.launch, g.deadline = *first.Start, first.Deadline
+		g.launch, g.lease, g.deadline = *first.Start, first.Deadline, first.Deadline.earliest()
 		g.run(requests)
 	} else {
 		g.StopRequested = true
@@ -65,9 +65,10 @@ type guard struct {
 	killSwitch killSwitch
 
 	group    int
-	deadline instant
-	exitedAt instant // zero while the command itself runs
-	killAt   instant // zero until SIGTERM has been sent; then it never moves
+	lease    deadline // the last one received
+	deadline instant  // the lease's end on the shared clock, as last estimated
+	exitedAt instant  // zero while the command itself runs
+	killAt   instant  // zero until SIGTERM has been sent; then it never moves later
 }
 
 // send ignores a failure, because the guard must continue if the caller has died.
@@ -79,9 +80,13 @@ func (g *guard) run(requests <-chan request) {
 	if !g.start() {
 		return
 	}
-	// The tick also compensates for Go's timers, which stop while the machine sleeps.
+	// The tick also compensates for Go's timers, which NTP slews and which stop while
+	// the machine sleeps.
 	for tick := time.Tick(time.Second); ; {
 		g.reap()
+		if end := g.lease.earliest(); end < g.deadline {
+			g.setDeadline(end)
+		}
 		if g.exitedAt != 0 && !anyProcessLeft(g.group) {
 			return
 		}
@@ -144,10 +149,24 @@ func (g *guard) handle(o request) {
 		g.terminate()
 	case o.Signal != 0:
 		_ = syscall.Kill(-g.group, o.Signal) // it may just have ended
-	case o.Deadline > g.deadline && g.killAt == 0:
-		g.deadline = o.Deadline
-		g.killSwitch.setTimer(g.deadline - g.Margin/2)
+	case g.killAt == 0 || o.Deadline.earliest() < g.deadline:
+		g.lease = o.Deadline
+		g.setDeadline(g.lease.earliest())
 	}
+}
+
+// setDeadline moves the deadline. After SIGTERM it must only move earlier.
+func (g *guard) setDeadline(end instant) {
+	g.deadline = end
+	if g.killAt != 0 {
+		if now() >= g.killAt {
+			return // SIGKILL is due or was sent, and kill disables the timer
+		}
+		g.killAt = min(g.killAt, end-g.Margin)
+	}
+	// If the estimate has jumped into the past, the guard is running and kills the
+	// command itself. The timer must leave it time for that.
+	g.killSwitch.setTimer(max(end-g.Margin/2, min(now()+g.Margin/2, g.lease.Shared-g.Margin/2)))
 }
 
 // sendDueSignals sends SIGTERM or SIGKILL if one is due, and returns how long the

@@ -11,6 +11,9 @@ import (
 // sharedClock keeps running while the machine is suspended, as a lease does.
 const sharedClock = unix.CLOCK_BOOTTIME
 
+// rawClock is not slewed by NTP.
+const rawClock = unix.CLOCK_MONOTONIC_RAW
+
 // executable names the running binary, even if an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 

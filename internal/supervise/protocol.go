@@ -7,35 +7,13 @@ import (
 	"io"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
-
-// instant is a reading of a monotonic clock that all processes share. Deadlines are
-// sent as instants, because a relative time would grow by any pause between sending
-// and receiving it.
-type instant = time.Duration
-
-func now() instant {
-	var t unix.Timespec
-	if err := unix.ClockGettime(sharedClock, &t); err != nil {
-		panic(err) // only an unknown clock fails
-	}
-	return instant(t.Nano())
-}
-
-// instantOf reads the shared clock first, so that a pause between the two
-// readings makes the result early and never late.
-func instantOf(t time.Time) instant {
-	base := now()
-	return base + time.Until(t)
-}
 
 // request is a message to the guard. The first has Start and Deadline, or else Stop.
 // Each later one has one field set.
 type request struct {
 	Start    *launch
-	Deadline instant
+	Deadline deadline
 	Signal   syscall.Signal
 	Stop     bool
 }

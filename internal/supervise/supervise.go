@@ -40,7 +40,8 @@ type Command struct {
 	Args []string
 	Env  []string
 
-	// Deadline is when the lease ends, and Extended delivers later ones.
+	// Deadline is when the lease ends, and Extended delivers each change of it. A
+	// change is normally a renewal, but a slewed clock can also move it earlier.
 	Deadline time.Time
 	Extended <-chan time.Time
 	// SIGKILL comes Margin before the deadline, and SIGTERM Grace before that.
@@ -82,10 +83,11 @@ func (r Result) RaiseInterrupt() {
 // handles job-control signals, and must not run concurrently with another fork.
 func Run(ctx context.Context, c Command) (Result, error) { return run(ctx, c) }
 
-// Notify catches the signals that would end this process, until it exits. One
-// that the process was started to ignore, as by nohup, stays ignored, for the
-// command too.
+// Notify catches the signals that would end this process, until it exits. A signal
+// that the process was started to ignore, as by nohup or trap, stays ignored, both
+// here and in the command. Without cgo, that holds only for some: see restoreIgnored.
 func Notify() <-chan os.Signal {
+	restoreIgnored()
 	signals := make(chan os.Signal, 16)
 	for _, s := range fatalSignals {
 		if !signal.Ignored(s) {

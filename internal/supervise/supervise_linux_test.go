@@ -21,8 +21,14 @@ import (
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
+// fastRawClock is a variable that makes the shared clock lag, as when NTP slows it.
+const fastRawClock = "SUPERVISE_FAST_RAW_CLOCK"
+
 // TestMain lets this program act as the caller and the guard.
 func TestMain(m *testing.M) {
+	if os.Getenv(fastRawClock) != "" {
+		rawNow = func() instant { return 100 * readClock(rawClock) }
+	}
 	Guard()
 	if len(os.Args) > 1 && os.Args[1] == "caller" {
 		runAsCaller(os.Args[2], os.Args[3])
@@ -260,6 +266,15 @@ func TestCommandThatCannotBeKilledIsReported(t *testing.T) {
 	defer j.signal(syscall.SIGKILL, j.pid())
 	j.lease.Close()
 	j.expect("survived")
+}
+
+// The lease is five minutes by the shared clock, and three seconds by the raw one.
+func TestGuardFollowsTheRawClock(t *testing.T) {
+	t.Setenv(fastRawClock, "yes")
+	j := startJob(t, "5m", `echo $$; exec sleep 600`)
+	command := j.pid()
+	j.signal(syscall.SIGSTOP, j.caller)
+	awaitDeath(t, command)
 }
 
 func TestLeaseTooShortStartsNothing(t *testing.T) {

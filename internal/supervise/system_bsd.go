@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const sharedClock = unix.CLOCK_MONOTONIC
+const sharedClock, rawClock = unix.CLOCK_MONOTONIC, unix.CLOCK_MONOTONIC
 
 func executable() (string, error) { return os.Executable() }
 

@@ -133,8 +133,7 @@ func (t *terminal) continueCommand() {
 // underShell reports whether this process is in the foreground of a session
 // that another process leads.
 func (t *terminal) underShell() bool {
-	session, err := unix.Getsid(0)
-	return err == nil && session != os.Getpid() && t.inForeground()
+	return SessionID() != os.Getpid() && t.inForeground()
 }
 
 // RaiseInterrupt is Result.RaiseInterrupt for a SIGINT that came with no command

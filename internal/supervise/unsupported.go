@@ -20,6 +20,9 @@ var (
 // Guard returns at once: this system has no guard.
 func Guard() {}
 
+// SessionID returns 0: this system has no sessions.
+func SessionID() int { return 0 }
+
 // RaiseInterrupt returns at once.
 func RaiseInterrupt() {}
 
