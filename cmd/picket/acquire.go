@@ -50,6 +50,12 @@ Do not write eval "$(picket acquire ...)": eval succeeds when acquire fails.`,
 		}
 		var grant api.Grant
 		err = cancelOnSignal(ctx, supervise.Notify(), func(ctx context.Context) (err error) {
+			// A repeat with --id may be for the enclosing run's own claim, which is no deadlock.
+			if *id == "" || trimPasted(*id) != os.Getenv("PICKET_ID") {
+				if err := claim.refuseSelfDeadlock(ctx, cmd, cl, names); err != nil {
+					return err
+				}
+			}
 			grant, err = cl.Acquire(ctx, names[0], options...)
 			return err
 		})

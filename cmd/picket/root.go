@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func newRootCommand() *cobra.Command {
@@ -50,9 +52,18 @@ func newRootCommand() *cobra.Command {
 	root.SetHelpCommandGroupID("Tools:")
 	root.SetCompletionCommandGroupID("Tools:")
 	root.InitDefaultCompletionCmd() // now, so that a mistyped shell is a usage error
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetFlagErrorFunc(flagError)
+	useDecimalFlags(root)
 	markUsageErrors(root)
 	return root
+}
+
+// flagError makes a bad flag a usage error. It may have been meant as a lock's name.
+func flagError(cmd *cobra.Command, err error) error {
+	if strings.Contains(cmd.Use, " NAME") && errors.As(err, new(*pflag.NotExistError)) {
+		return usagef("%w; if that is a name, put -- before it", err)
+	}
+	return usageError{err}
 }
 
 func addGroup(root *cobra.Command, title string, commands []*cobra.Command) {

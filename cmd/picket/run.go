@@ -52,8 +52,9 @@ the API key is refused.`,
   picket run -w 30s account/1 account/2 -- ./transfer 1 2
   picket run -n -E 0 --min-hold 10m nightly -- ./report.sh
   picket run --limit 3 builders -- make
+  picket run -- -name-with-a-dash -- ./job.sh
   picket run --attach "$PICKET_ID" -- ./migrate.sh`,
-		Args:        r.checkArgs,
+		Args:        r.parseArgs,
 		RunE:        r.run,
 		Annotations: map[string]string{jsonToStderrAnnotation: "yes"},
 	}
@@ -65,12 +66,25 @@ the API key is refused.`,
 	return cmd
 }
 
-func (r *runner) checkArgs(cmd *cobra.Command, args []string) error {
-	names, attaching := cmd.ArgsLenAtDash(), cmd.Flags().Changed("attach")
-	switch {
-	case names < 0:
+// splitArgs separates the names from the command, at the "--" that ended the flags.
+// A name that begins with "-" must follow that "--", so then a second one separates them.
+func splitArgs(args []string, dash int, attaching bool) (names, command []string) {
+	names, command = args[:dash], args[dash:]
+	second := slices.Index(command, "--")
+	if !attaching && second >= 0 && (dash == 0 || strings.HasPrefix(command[0], "-")) {
+		return args[:dash+second], command[second+1:]
+	}
+	return names, command
+}
+
+func (r *runner) parseArgs(cmd *cobra.Command, args []string) error {
+	if cmd.ArgsLenAtDash() < 0 {
 		return errors.New("put -- before the command, as in: picket run NAME -- COMMAND")
-	case names == len(args):
+	}
+	attaching := cmd.Flags().Changed("attach")
+	r.names, r.command.Args = splitArgs(args, cmd.ArgsLenAtDash(), attaching)
+	switch names := len(r.names); {
+	case len(r.command.Args) == 0:
 		return errors.New("give a command after --")
 	case !attaching && names == 0:
 		return errors.New("give a lock's name before --")
@@ -82,8 +96,8 @@ func (r *runner) checkArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (r *runner) run(cmd *cobra.Command, args []string) (err error) {
-	r.cmd, r.names, r.command.Args = cmd, args[:cmd.ArgsLenAtDash()], args[cmd.ArgsLenAtDash():]
+func (r *runner) run(cmd *cobra.Command, _ []string) (err error) {
+	r.cmd = cmd
 	// A mistyped command should not wait its turn, or use up a minimum hold.
 	if r.command.Path, err = supervise.Find(r.command.Args[0]); err != nil {
 		return startFailure(err)
@@ -125,6 +139,9 @@ func (r *runner) acquireLock(ctx context.Context) error {
 	if err := r.setStopTimes(min(r.claim.ttl, cmp.Or(r.claim.maxHold, r.claim.ttl))); err != nil {
 		return err
 	}
+	if err := r.claim.refuseSelfDeadlock(ctx, r.cmd, r.client, r.names); err != nil {
+		return err
+	}
 	r.lock, err = r.client.Lock(ctx, r.names[0], options...)
 	return err
 }
@@ -159,13 +176,14 @@ func (r *runner) setStopTimes(lease time.Duration) error {
 	return nil
 }
 
-// environment replaces the variables of an enclosing run.
+// environment returns the command's variables, which replace those of an enclosing run.
 func (r *runner) environment() []string {
 	env := os.Environ()
 	for _, v := range [][2]string{
 		{"PICKET_LOCK=", strings.Join(r.names, "\n")},
 		{"PICKET_ID=", r.lock.ID()},
 		{"PICKET_TOKEN=", strconv.FormatUint(r.lock.Token(), 10)},
+		{enclosingVariable + "=", withEnclosingRun(r.lock.Token())},
 	} {
 		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, v[0]) })
 		env = append(env, v[0]+v[1])
