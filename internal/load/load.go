@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/picketlock/picket/internal/clock"
 )
 
 // drainTimeout is how long the cycles in flight at a run's end may stand still.
@@ -125,9 +127,9 @@ func (r *run) drive(ctx context.Context, callers []caller, rival caller) (Result
 	calls, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 	group, calls := errgroup.WithContext(calls)
-	clock, stopClock := context.WithCancel(ctx)
-	defer stopClock()
-	defer context.AfterFunc(calls, stopClock)()
+	timing, stopTiming := context.WithCancel(ctx)
+	defer stopTiming()
+	defer context.AfterFunc(calls, stopTiming)()
 
 	stopped := make(chan struct{}, len(callers))
 	for _, c := range callers {
@@ -137,12 +139,12 @@ func (r *run) drive(ctx context.Context, callers []caller, rival caller) (Result
 		})
 	}
 	group.Go(func() error {
-		Sleep(clock, r.Warmup/2)
+		clock.Sleep(timing, r.Warmup/2)
 		return rival.leave(calls)
 	})
 	var result Result
-	if Sleep(clock, r.Warmup) {
-		result.Progress = r.measure(clock)
+	if clock.Sleep(timing, r.Warmup) {
+		result.Progress = r.measure(timing)
 	}
 	r.stopping.Store(true)
 	drain := time.AfterFunc(drainTimeout+r.Hold, abort)
@@ -177,7 +179,7 @@ func (r *run) measure(ctx context.Context) Progress {
 			return p
 		}
 		next := min(p.Elapsed.Truncate(time.Second)+time.Second, r.Duration)
-		running = Sleep(ctx, next-time.Since(start))
+		running = clock.Sleep(ctx, next-time.Since(start))
 		p = Progress{Elapsed: time.Since(start), Cycles: r.cycle.Count()}
 	}
 }
@@ -190,7 +192,7 @@ func (r *run) loop(ctx context.Context, c caller) error {
 		}
 		acquired := time.Since(start)
 		if r.Hold > 0 && !r.stopping.Load() {
-			Sleep(ctx, r.Hold)
+			clock.Sleep(ctx, r.Hold)
 		}
 		if err := c.leave(ctx); err != nil {
 			return err
@@ -205,14 +207,4 @@ func (r *run) loop(ctx context.Context, c caller) error {
 		}
 	}
 	return nil
-}
-
-// Sleep waits for d, and reports whether ctx lasted that long.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -40,7 +40,7 @@ func (c *caller) do(ctx context.Context, call api.Call) *api.Answer {
 			return answer
 		}
 		c.node = pick(c.rng, c.wire.nodes)
-		load.Sleep(ctx, retryPause)
+		clock.Sleep(ctx, retryPause)
 	}
 	return &api.Answer{Error: &api.Error{Code: api.CodeOutcomeUnknown}}
 }

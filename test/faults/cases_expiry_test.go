@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -51,7 +51,7 @@ func renewAtTheDeadline(ctx context.Context, t *testing.T, c *caller, saved, los
 	rival, rivalGranted := newCaller(c.wire, split(c.rng)), make(chan *api.Grant)
 	go func() { rivalGranted <- rival.acquire(ctx, claimOn(lock, time.Hour, time.Hour)) }()
 
-	load.Sleep(ctx, time.Until(aim))
+	clock.Sleep(ctx, time.Until(aim))
 	renew := api.Call{RenewSession: &api.IDRequest{ID: session}}
 	answer := c.do(ctx, renew)
 	if renewal := answer.RenewSession; renewal == nil {
@@ -95,7 +95,7 @@ func massExpiry(t *testing.T, sessions int) {
 	defer renewer.Wait()
 	defer finish()
 	renewer.Go(func() {
-		for last := false; !last; load.Sleep(stop, liveTTL/50) {
+		for last := false; !last; clock.Sleep(stop, liveTTL/50) {
 			last = stop.Err() != nil
 			if err := b.renewHolders(t.Context(), live); err != nil {
 				t.Errorf("a live session was lost: %v", err)
@@ -109,7 +109,7 @@ func massExpiry(t *testing.T, sessions int) {
 		deadline := time.Now().Add(lead)
 		_, err := b.openHolders(t.Context(), sessions-len(live), func() time.Duration { return max(time.Until(deadline), api.MinTTL) })
 		if time.Until(deadline) > api.MinTTL && err == nil {
-			load.Sleep(t.Context(), time.Until(deadline))
+			clock.Sleep(t.Context(), time.Until(deadline))
 			break
 		}
 		if err != nil && testcluster.Code(err) != api.CodeEnded || lead > 2*testcluster.Patience {

@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -37,7 +37,7 @@ func (r *round) watchEvents(ctx context.Context, rng *rand.Rand) {
 			h.addEvents(page.Events)
 		}
 		if len(page.Events) < api.MaxPageSize {
-			load.Sleep(ctx, 100*time.Millisecond)
+			clock.Sleep(ctx, 100*time.Millisecond)
 		}
 	}
 }

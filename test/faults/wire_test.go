@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -63,14 +63,14 @@ func (w *wire) send(ctx context.Context, rng *rand.Rand, r request, deliver func
 		w.sendCopy(r, delay)
 		return errDropped
 	case 2: // the request is slow
-		load.Sleep(ctx, delay)
+		clock.Sleep(ctx, delay)
 	case 3: // a copy races with the request
 		w.sendCopy(request{pick(rng, w.nodes), r.calls, r.batch}, 0)
 	case 4: // a copy arrives late
 		w.sendCopy(request{pick(rng, w.nodes), r.calls, r.batch}, 4*delay)
 	case 5: // the reply is slow
 		return w.exchange(ctx, r, func(a *api.Answer) {
-			load.Sleep(ctx, delay)
+			clock.Sleep(ctx, delay)
 			delay = 0
 			deliver(a)
 		})

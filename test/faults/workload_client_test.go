@@ -11,7 +11,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -116,7 +116,7 @@ func (w *clientWorker) options(r *api.AcquireRequest) []client.Option {
 }
 
 func (w *clientWorker) turn(ctx context.Context) {
-	load.Sleep(ctx, upTo(w.rng, w.round.plan.rest))
+	clock.Sleep(ctx, upTo(w.rng, w.round.plan.rest))
 	r := w.newClaim()
 	w.with(ctx, r, func(lock *client.Lock) {
 		work := func() { w.work(ctx, r, lock) }
@@ -131,7 +131,7 @@ func (w *clientWorker) turn(ctx context.Context) {
 func (w *clientWorker) work(ctx context.Context, r *api.AcquireRequest, lock *client.Lock) {
 	switch n := w.rng.IntN(500); {
 	case n < 1: // long enough to need renewals, and blind to the context
-		load.Sleep(ctx, upTo(w.rng, 2*time.Second))
+		clock.Sleep(ctx, upTo(w.rng, 2*time.Second))
 	case n < 200 && w.kind.owned:
 		inner := w.newClaim()
 		if chance(w.rng, 50) {

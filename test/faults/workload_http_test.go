@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -114,7 +114,7 @@ func (w *httpWorker) newClaim() *api.AcquireRequest {
 }
 
 func (w *httpWorker) turn(ctx context.Context) {
-	load.Sleep(ctx, upTo(w.rng, w.rest))
+	clock.Sleep(ctx, upTo(w.rng, w.rest))
 	r, patience := w.newClaim(), patientWait
 	if chance(w.rng, 3) {
 		patience = upTo(w.rng, 30*time.Millisecond)
@@ -141,7 +141,7 @@ func (w *httpWorker) hold(ctx context.Context, r *api.AcquireRequest, token uint
 		case n < 1:
 			dies = true
 		case n < 3: // a paused client: it wakes about when its lease ends, and goes on
-			load.Sleep(ctx, w.ttl-50*time.Millisecond+upTo(w.rng, 200*time.Millisecond))
+			clock.Sleep(ctx, w.ttl-50*time.Millisecond+upTo(w.rng, 200*time.Millisecond))
 			w.do(ctx, pick(w.rng, []api.Call{renew, validate, {Acquire: r}}))
 		case n < 90 && w.kind.owned:
 			w.nest(ctx, r)
@@ -155,7 +155,7 @@ func (w *httpWorker) hold(ctx context.Context, r *api.AcquireRequest, token uint
 		w.counters.increment(lock, token, work)
 	}
 	if dies {
-		load.Sleep(ctx, w.ttl)
+		clock.Sleep(ctx, w.ttl)
 		return
 	}
 	w.release(ctx, r.ID)
@@ -186,7 +186,7 @@ func (w *httpWorker) look(ctx context.Context, lock string) {
 // probe reads locks at every node, and does not wait for the answers. Workers
 // leave a node that has gone quiet, which is where a stale read would be served.
 func probe(stop context.Context, w *wire, rng *rand.Rand, locks []string) {
-	for ; stop.Err() == nil; load.Sleep(stop, 25*time.Millisecond) {
+	for ; stop.Err() == nil; clock.Sleep(stop, 25*time.Millisecond) {
 		w.sendCopy(request{node: pick(rng, w.nodes), calls: []api.Call{{Lock: &api.LockRequest{Name: pick(rng, locks)}}}}, 0)
 	}
 }

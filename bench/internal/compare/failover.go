@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketlock/picket/bench/internal/proc"
 	"github.com/picketlock/picket/bench/internal/system"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/load"
 )
 
@@ -76,7 +77,7 @@ func failOnce(ctx context.Context, s system.System, atLeader bool, fault Fault) 
 	if _, err := load.Run(ctx, warm, client.Open); err != nil {
 		return 0, err
 	}
-	load.Sleep(ctx, settle+mathrand.N(settle))
+	clock.Sleep(ctx, settle+mathrand.N(settle))
 
 	start, heal := time.Now(), leader.Start
 	if fault == Killed {

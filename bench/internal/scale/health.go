@@ -8,7 +8,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/bench/internal/wire"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 )
 
 const (
@@ -56,7 +56,7 @@ func (c *cluster) watch(ctx context.Context, work func() error) (health Health, 
 	renewals := calls(0, canaries, func(n int) api.Call { return api.Call{Renew: &api.IDRequest{ID: c.id('c', n)}} })
 	var snapshot uint64
 	for running := true; running; {
-		running = load.Sleep(working, canaryRenewal)
+		running = clock.Sleep(working, canaryRenewal)
 		health.renew(ctx, node, renewals)
 		if index, _ := snapshotIndex(c.leader); index > snapshot { // a failed look is made up for by the next
 			snapshot = index

@@ -11,6 +11,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/bench/internal/system"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/load"
 )
 
@@ -88,7 +89,7 @@ func (t *traffic) send(ctx context.Context, duration time.Duration, inFlight int
 		end := int(t.sent.Add(cycleBatch))
 		group.Go(func() error { return t.cycle(ctx, end-cycleBatch, end) })
 		if due = due.Add(interval); time.Until(due) > 0 {
-			load.Sleep(ctx, time.Until(due))
+			clock.Sleep(ctx, time.Until(due))
 		}
 	}
 	sending = time.Since(began)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/bench/internal/system"
-	"github.com/picketlock/picket/internal/load"
+	"github.com/picketlock/picket/internal/clock"
 )
 
 const (
@@ -84,7 +84,7 @@ func (c *cluster) renewSessions(ctx context.Context, count int, period time.Dura
 	for first := 0; first < count; first += renewalBatch {
 		end := min(first+renewalBatch, count)
 		group.Go(func() error { return c.node.All(ctx, calls(first, end, c.renewSession)...) })
-		load.Sleep(ctx, time.Until(began.Add(period*time.Duration(end)/time.Duration(count))))
+		clock.Sleep(ctx, time.Until(began.Add(period*time.Duration(end)/time.Duration(count))))
 	}
 	return group.Wait()
 }

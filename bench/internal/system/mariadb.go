@@ -17,6 +17,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/picketlock/picket/bench/internal/proc"
+	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/internal/load"
 )
 
@@ -119,7 +120,7 @@ func (m rowMutex) Lock(ctx context.Context) (uint64, error) {
 		if _, err := m.exec(ctx, "DELETE FROM locks WHERE name = ? AND expires < NOW(3)", m.name); err != nil {
 			return 0, err
 		}
-		load.Sleep(ctx, 50*time.Millisecond+mathrand.N(200*time.Millisecond))
+		clock.Sleep(ctx, 50*time.Millisecond+mathrand.N(200*time.Millisecond))
 	}
 }
 
