@@ -1,11 +1,13 @@
 package boltcheck
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"go.etcd.io/bbolt"
@@ -92,6 +94,22 @@ func TestFlippedHeaderBitIsFoundOrHarmless(t *testing.T) {
 		if err := File(path); !errors.Is(err, ErrDamaged) {
 			t.Errorf("a file cut to %d bytes gave %v", size, err)
 		}
+	}
+}
+
+func TestBucketThatPointsToOneOfItsOwnLeavesIsFound(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "db")
+	db := open(t, path, false)
+	churn(t, db, 12, func() {})
+	tx := must.Get(db.Begin(false))
+	root := uint64(tx.Bucket([]byte("bucket2")).Root())
+	must.Do(t, errors.Join(tx.Rollback(), db.Close()))
+	content := must.Get(os.ReadFile(path))
+	elements, _ := page(content[int(root)*os.Getpagesize():][:os.Getpagesize()]).elements()
+	pointer := func(id uint64) []byte { return order.AppendUint64([]byte("bucket2"), id) }
+	must.Do(t, os.WriteFile(path, bytes.ReplaceAll(content, pointer(root), pointer(elements[0].child)), 0o600))
+	if err := File(path); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "neither in use nor free") {
+		t.Fatalf("got %v", err)
 	}
 }
 

@@ -3,6 +3,7 @@ package boltcheck
 import (
 	"bytes"
 	"os"
+	"slices"
 )
 
 // A page is a header (id, kind, count of elements, count of overflow pages),
@@ -142,8 +143,9 @@ func (w *walker) bucket(parent uint64, value []byte) (err error) {
 	return err
 }
 
-// freelist checks that no page in use is listed as free, for bbolt would write
-// over it. It runs after the tree has been walked.
+// freelist checks that each page is either in use or free. That shows a changed
+// pointer that leads to another sound page, which nothing can show in a file
+// that stores no such list. It runs after the tree has been walked.
 func (w *walker) freelist() error {
 	if w.meta.Freelist == noFreelist {
 		return nil
@@ -163,6 +165,9 @@ func (w *walker) freelist() error {
 		if err := w.claim(order.Uint64(ids[8*i:])); err != nil {
 			return err
 		}
+	}
+	if lost := slices.Index(w.seen[2:], false); lost >= 0 {
+		return damaged("page %d is neither in use nor free", lost+2)
 	}
 	return nil
 }
