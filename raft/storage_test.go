@@ -1,15 +1,20 @@
 package raft
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 
+	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
+	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/raft/internal/logstore"
 )
 
@@ -54,4 +59,24 @@ func TestUnfinishedSnapshotIsRemoved(t *testing.T) {
 	if left, err := os.ReadDir(filepath.Join(dir, "snapshots")); err != nil || len(left) > 0 {
 		t.Fatalf("snapshots/ holds %v (error %v)", left, err)
 	}
+}
+
+func TestDamagedSnapshotThatCannotBeReplacedStopsTheNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		failures := make(chan error, 1)
+		config := testConfig(t.TempDir())
+		s := must.Get(openStorage(&config, prometheus.ObserverFunc(func(float64) {}), func(err error) { failures <- err }, nil, hclog.NewNullLogger()))
+		defer s.close()
+		sink := must.Get(s.snapshots.Create(hraft.SnapshotVersionMax, 5, 1, hraft.Configuration{}, 1, nil))
+		must.Do(t, errors.Join(binary.Write(sink, binary.LittleEndian, uint64(5)), sink.Close()))
+		must.Do(t, os.Remove(filepath.Join(config.DataDir, "snapshots", sink.ID(), "state.bin")))
+
+		go s.repairSnapshots(t.Context(), func() error { return errors.New("the disk is full") })
+		if _, _, err := s.snapshots.Open(sink.ID()); err == nil {
+			t.Fatal("the snapshot opened")
+		}
+		if message := (<-failures).Error(); !strings.Contains(message, "state.bin is missing") || !strings.Contains(message, "the disk is full") {
+			t.Errorf("the failure is %q", message)
+		}
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/raft/internal/disk"
@@ -70,17 +71,22 @@ func migratedSample(t *testing.T) files {
 	dir := filepath.Join(t.TempDir(), "data")
 	filesIn(t, releasedFolder).writeTo(t, dir)
 	before := must.Get(start(dir))
-	d := must.Get(openReal(dir))
-	must.Do(t, d.Upgrade(t.Context()))
-	if after := must.Get(read(d)); after != before {
-		t.Fatalf("the migration turned %+v into %+v", before, after)
-	}
-	must.Do(t, errors.Join(setTerm(d, 9), vote(d, "n2")))
-	for size := range 20 {
-		must.Do(t, appendEntries(d, 101*size, 40))
-	}
-	last := must.Get(d.Log.LastIndex())
-	must.Do(t, errors.Join(d.Log.DeleteRange(last-2, last), appendEntries(d, 1501), appendEntries(d, 900), d.Close()))
+	synctest.Test(t, func(t *testing.T) {
+		d := must.Get(openReal(dir))
+		must.Do(t, d.Upgrade(t.Context()))
+		if after := must.Get(read(d)); after != before {
+			t.Fatalf("the migration turned %+v into %+v", before, after)
+		}
+		must.Do(t, errors.Join(setTerm(d, 9), vote(d, "n2")))
+		for size := range 20 {
+			must.Do(t, appendEntries(d, 101*size, 40))
+			synctest.Wait() // for the spare segment, so that the sample is the same each time
+		}
+		last := must.Get(d.Log.LastIndex())
+		must.Do(t, errors.Join(d.Log.DeleteRange(last-2, last), appendEntries(d, 1501), appendEntries(d, 900)))
+		synctest.Wait()
+		must.Do(t, d.Close())
+	})
 
 	const manifest = "log/manifest.json"
 	sample := filesIn(t, dir)
