@@ -79,14 +79,20 @@ func (s *storage) reportSnapshotDamage(id string, err error) {
 
 // repairSnapshots replaces a damaged snapshot with a new one of the state in
 // memory, until ctx ends. Otherwise a leader would look healthy while a follower
-// waits for that snapshot for ever. If take does not replace it, the node stops.
+// waits for that snapshot for ever. The node stops if take does not replace it,
+// or if the replacement is damaged too.
 func (s *storage) repairSnapshots(ctx context.Context, take func() error) {
-	for {
+	for replacement := ""; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case damage := <-s.snapshotDamage:
+			if damage.id == replacement {
+				s.fail(damage.err)
+				return
+			}
 			s.repairSnapshot(ctx, damage, take)
+			replacement = s.dir.Snapshots.Latest().ID
 		}
 	}
 }

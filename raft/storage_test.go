@@ -62,21 +62,33 @@ func TestUnfinishedSnapshotIsRemoved(t *testing.T) {
 }
 
 func TestDamagedSnapshotThatCannotBeReplacedStopsTheNode(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		failures := make(chan error, 1)
-		config := testConfig(t.TempDir())
-		s := must.Get(openStorage(&config, prometheus.ObserverFunc(func(float64) {}), func(err error) { failures <- err }, nil, hclog.NewNullLogger()))
-		defer s.close()
-		sink := must.Get(s.snapshots.Create(hraft.SnapshotVersionMax, 5, 1, hraft.Configuration{}, 1, nil))
-		must.Do(t, errors.Join(binary.Write(sink, binary.LittleEndian, uint64(5)), sink.Close()))
-		must.Do(t, os.Remove(filepath.Join(config.DataDir, "snapshots", sink.ID(), "state.bin")))
-
-		go s.repairSnapshots(t.Context(), func() error { return errors.New("the disk is full") })
-		if _, _, err := s.snapshots.Open(sink.ID()); err == nil {
-			t.Fatal("the snapshot opened")
-		}
-		if message := (<-failures).Error(); !strings.Contains(message, "state.bin is missing") || !strings.Contains(message, "the disk is full") {
-			t.Errorf("the failure is %q", message)
-		}
-	})
+	for _, diskFull := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			failures := make(chan error, 2)
+			config := testConfig(t.TempDir())
+			s := must.Get(openStorage(&config, prometheus.ObserverFunc(func(float64) {}), func(err error) { failures <- err }, nil, hclog.NewNullLogger()))
+			defer s.close()
+			takeAndLose := func() error {
+				sink := must.Get(s.snapshots.Create(hraft.SnapshotVersionMax, 5, 1, hraft.Configuration{}, 1, nil))
+				return errors.Join(binary.Write(sink, binary.LittleEndian, uint64(5)), sink.Close(),
+					os.Remove(filepath.Join(config.DataDir, "snapshots", sink.ID(), "state.bin")))
+			}
+			must.Do(t, takeAndLose())
+			go s.repairSnapshots(t.Context(), func() error {
+				if diskFull {
+					return errors.New("the disk is full")
+				}
+				return takeAndLose()
+			})
+			for range 2 { // as Raft does for a follower
+				if _, _, err := s.snapshots.Open(s.dir.Snapshots.Latest().ID); err == nil {
+					t.Fatal("the snapshot opened")
+				}
+				synctest.Wait()
+			}
+			if message := (<-failures).Error(); !strings.Contains(message, "state.bin is missing") || strings.Contains(message, "full") != diskFull {
+				t.Errorf("the failure is %q", message)
+			}
+		})
+	}
 }
