@@ -26,6 +26,11 @@ type Status struct {
 	Sessions int    `json:"sessions"`
 	// HoldOffMs is how much longer a new cluster grants nothing.
 	HoldOffMs int64 `json:"hold_off_ms,omitzero"`
+	// Format is that of the cluster's log, as far as this node knows, and MaxFormat
+	// the highest that the node's release reads. A release that reads only format 1
+	// gives neither.
+	Format    int `json:"format"`
+	MaxFormat int `json:"max_format"`
 }
 
 // Member is one node of the cluster.
@@ -42,6 +47,10 @@ type Cluster struct {
 	Members []MemberHealth `json:"members"`
 	// FailureTolerance is how many more voters can fail with the quorum kept.
 	FailureTolerance int `json:"failure_tolerance"`
+	// Format is that of the cluster's log. The leader raises it once every member
+	// is reachable and has a higher MaxFormat. A release that reads only format 1
+	// does not give it.
+	Format int `json:"format"`
 }
 
 // MemberHealth is a member as the leader sees it.
@@ -53,6 +62,9 @@ type MemberHealth struct {
 	Lag uint64 `json:"lag"`
 	// Version is empty if the leader has not heard from the member.
 	Version string `json:"version"`
+	// MaxFormat is the highest format that the member's release reads, or zero if
+	// the leader does not know.
+	MaxFormat int `json:"max_format"`
 }
 
 // MemberRequest is the body of POST /v1/members, which adds a running node,

@@ -10,6 +10,7 @@ import (
 
 	hraft "github.com/hashicorp/raft"
 
+	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/raft/internal/datadir"
 	"github.com/picketlock/picket/raft/internal/nodeid"
 	"github.com/picketlock/picket/raft/internal/outcome"
@@ -53,7 +54,7 @@ func (j *joiner) chooseCluster(ctx context.Context, replies []*peernet.Reply, un
 }
 
 func foundingIn(r *peernet.Reply) datadir.Founding {
-	return datadir.Founding{Cluster: r.Cluster, TokenFloor: r.TokenFloor, HoldOff: r.HoldOff}
+	return datadir.Founding{Cluster: r.Cluster, TokenFloor: r.TokenFloor, HoldOff: r.HoldOff, StartFormat: r.StartFormat}
 }
 
 func sortedPeers(peers []peernet.Peer) []peernet.Peer {
@@ -61,13 +62,15 @@ func sortedPeers(peers []peernet.Peer) []peernet.Peer {
 }
 
 // bootstrap forms a cluster of the founders, with the highest of their
-// --token-floor and --hold-off values. It stores the cluster's id last, so that
-// package datadir can undo a bootstrap that a crash cut short.
+// --token-floor and --hold-off values, in the highest format that they all read.
+// It stores the cluster's id last, so that package datadir can undo a bootstrap
+// that a crash cut short.
 func (j *joiner) bootstrap(ctx context.Context, founders []*peernet.Reply) error {
-	settled := datadir.Founding{Cluster: rand.Text()}
+	settled := datadir.Founding{Cluster: rand.Text(), StartFormat: fsm.MaxFormat}
 	var members hraft.Configuration
 	for _, r := range founders {
 		settled.TokenFloor, settled.HoldOff = max(settled.TokenFloor, r.TokenFloor), max(settled.HoldOff, r.HoldOff)
+		settled.StartFormat = min(settled.StartFormat, r.MaxFormat)
 		members.Servers = append(members.Servers, hraft.Server{ID: r.ID, Address: nodeid.Address(r.ID, peernet.AddressOf(j.config.peers(), nodeid.Name(r.ID)))})
 	}
 	if err := j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = datadir.Founding{} }); err != nil {
@@ -77,6 +80,6 @@ func (j *joiner) bootstrap(ctx context.Context, founders []*peernet.Reply) error
 		j.failFolder(fmt.Errorf("cannot form the cluster: %w", err))
 		return err
 	}
-	j.config.Log.Info("formed a new cluster", "nodes", len(founders))
+	j.config.Log.Info("formed a new cluster", "nodes", len(founders), "format", settled.StartFormat)
 	return j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = settled })
 }

@@ -15,6 +15,10 @@ func (n *Node) Name() string { return n.config.Name }
 // Cluster returns the cluster's id, or "" before the node has one.
 func (n *Node) Cluster() string { return n.storage.identity().Cluster }
 
+// Format returns the format of the cluster's log, as far as this node knows. It
+// rises to fsm.MaxFormat once every member runs a release that reads that.
+func (n *Node) Format() int { return n.joiner.Format() }
+
 // View returns the latest view of who leads.
 func (n *Node) View() *View { return n.leader.view() }
 

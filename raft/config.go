@@ -23,7 +23,8 @@ type Config struct {
 	// Secret is what nodes prove to each other.
 	Secret []byte
 
-	// TokenFloor and HoldOff count only when a cluster is formed.
+	// TokenFloor and HoldOff count when a cluster is formed. From format 2 on,
+	// TokenFloor also counts whenever this node becomes the leader.
 	TokenFloor uint64
 	HoldOff    time.Duration
 

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/raft/internal/peernet"
 )
+
+// Format returns the cluster's format, as far as this node knows.
+func (j *joiner) Format() int { return clusterFormat(j.machine, j.storage) }
 
 // Introduce fills in what a greeting says of this node.
 func (j *joiner) Introduce(g *peernet.Greeting) {
@@ -44,11 +48,14 @@ func (j *joiner) Respond(ctx context.Context, g *peernet.Greeting) *peernet.Repl
 // describe returns what this node says of itself in a reply.
 func (j *joiner) describe() *peernet.Reply {
 	view, empty, id := j.leader.view(), j.raft.empty(), j.storage.identity()
-	r := &peernet.Reply{ID: id.ID, Version: j.config.Version, Peers: j.config.peers(), Leader: peernet.Peer(view.Leader), Empty: empty}
+	r := &peernet.Reply{
+		ID: id.ID, Version: j.config.Version, MaxFormat: fsm.MaxFormat, Ready: j.ready(),
+		Peers: j.config.peers(), Leader: peernet.Peer(view.Leader), Empty: empty,
+	}
 	if empty {
 		r.TokenFloor, r.HoldOff = j.config.TokenFloor, j.config.HoldOff
 	} else {
-		r.Cluster, r.TokenFloor, r.HoldOff = id.Cluster, id.TokenFloor, id.HoldOff
+		r.Cluster, r.TokenFloor, r.HoldOff, r.StartFormat = id.Cluster, id.TokenFloor, id.HoldOff, id.StartFormat
 	}
 	if view.leadsOpenTerm() {
 		r.Applied = j.machine.appliedIndex()

@@ -8,6 +8,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/clock"
 	"github.com/picketlock/picket/raft/internal/nodeid"
 	"github.com/picketlock/picket/raft/internal/peernet"
@@ -79,13 +80,13 @@ func (mm *memberManager) health() (*api.Cluster, error) {
 			return nil, ErrNotApplied
 		}
 	}
-	cluster := &api.Cluster{Leader: mm.config.Name}
+	cluster := &api.Cluster{Leader: mm.config.Name, Format: mm.format()}
 	var voters, live int
 	for _, m := range mm.raft.sortedMembers() {
-		h := api.MemberHealth{Member: describeMember(m), Reachable: true, Version: mm.config.Version}
+		h := api.MemberHealth{Member: describeMember(m), Reachable: true, Version: mm.config.Version, MaxFormat: fsm.MaxFormat}
 		if m.ID != mm.raft.id {
 			c, last := mm.contact(m.ID), mm.raft.LastIndex()
-			h.Reachable, h.Lag, h.Version = mm.reachable(c), last-min(c.Match, last), c.Version
+			h.Reachable, h.Lag, h.Version, h.MaxFormat = mm.reachable(c), last-min(c.Match, last), c.Version, c.MaxFormat
 		}
 		if h.Voter {
 			voters++

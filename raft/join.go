@@ -36,6 +36,12 @@ type joiner struct {
 
 	caughtUp atomic.Pointer[View] // the latest view under which this node caught up
 	removed  atomic.Bool          // the leader says that this node is no member
+	leaving  atomic.Bool          // the node is about to stop
+}
+
+// ready reports whether the node is a voter that has caught up, and means to stay.
+func (j *joiner) ready() bool {
+	return j.caughtUp.Load() == j.leader.view() && !j.leaving.Load() && j.raft.isVoter()
 }
 
 // maintainMembership gets the node into its cluster and keeps it there. Because
@@ -179,6 +185,9 @@ func (j *joiner) catchUp(ctx context.Context, target *catchUpTarget) error {
 	}
 	if !j.raft.isVoter() || j.machine.appliedIndex() < target.applied {
 		return errors.New("catching up with the leader")
+	}
+	if format := j.machine.format(); j.storage.format() < format {
+		return fmt.Errorf("migrating the data folder to format %d", format)
 	}
 	if err := j.storage.updateIdentity(func(id *datadir.Identity) { id.Joined = true }); err != nil {
 		return err

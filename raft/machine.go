@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +29,11 @@ const (
 
 // machine lets Raft drive the state, and others read it.
 type machine struct {
-	fail func(error)
+	fail     func(error)
+	mismatch func(index uint64) // the state differed from the leader's before that entry
+
+	stateFormat  atomic.Int64
+	formatRaised chan struct{} // receives a value when stateFormat has risen
 
 	mu        sync.RWMutex
 	state     *fsm.State
@@ -44,8 +49,23 @@ var _ hraft.ConfigurationStore = (*machine)(nil)
 
 var errBroken = errors.New("the state machine has stopped")
 
-func newMachine(fail func(error)) *machine {
-	return &machine{fail: fail, state: fsm.New(), nextEvent: make(chan struct{})}
+func newMachine(fail func(error), mismatch func(index uint64)) *machine {
+	m := &machine{fail: fail, mismatch: mismatch, state: fsm.New(), nextEvent: make(chan struct{}), formatRaised: make(chan struct{}, 1)}
+	m.stateFormat.Store(int64(m.state.Format()))
+	return m
+}
+
+// mismatchReporter counts, and logs now and then, that a node's state differs
+// from its leader's. The node goes on: a digest does not say which one is wrong.
+func mismatchReporter(log *slog.Logger, count prometheus.Counter) func(index uint64) {
+	const message = "this node's state differs from the leader's, so a lock could be granted twice: see \"When states differ\" in docs/operations.md"
+	var throttle logThrottle
+	return func(index uint64) {
+		count.Inc()
+		if throttle.allow(message) {
+			log.Error(message, "entry", index)
+		}
+	}
 }
 
 // Apply returns an fsm.Output, or nil once the machine is broken.
@@ -61,15 +81,30 @@ func (m *machine) Apply(log *hraft.Log) any {
 	if m.broken {
 		return nil
 	}
-	revision := m.state.Revision()
+	revision, digest := m.state.Revision(), m.state.Digest()
 	out := m.state.Apply(log.Term, entry)
+	// An ignored entry was made in an earlier term, for another place in the log.
+	if entry.Digest != 0 && entry.Digest != digest && !out.Ignored {
+		m.mismatch(log.Index)
+	}
 	m.applied = log.Index
 	m.entriesSince.Add(1)
 	m.bytesSince.Add(uint64(len(log.Data)))
+	m.publishFormat()
 	if m.state.Revision() != revision {
 		m.announce()
 	}
 	return out
+}
+
+// format returns the state's format. It takes no lock.
+func (m *machine) format() int { return int(m.stateFormat.Load()) }
+
+func (m *machine) publishFormat() {
+	if format := m.state.Format(); format > m.format() {
+		m.stateFormat.Store(int64(format))
+		notify(m.formatRaised)
+	}
 }
 
 // announce wakes those who wait for the next event.
@@ -131,6 +166,7 @@ func (m *machine) Restore(r io.ReadCloser) error {
 	m.state, m.applied = state, applied
 	m.entriesSince.Store(0)
 	m.bytesSince.Store(0)
+	m.publishFormat()
 	m.announce()
 	return nil
 }

@@ -43,6 +43,8 @@ type memberManager struct {
 	leader  *leaderTracker
 	peers   peerCaller
 	contact func(hraft.ServerID) peernet.Contact
+	format  func() int  // the cluster's
+	ready   func() bool // this node
 
 	changing sync.Mutex // held for the whole of a change
 }
@@ -82,6 +84,8 @@ func (mm *memberManager) handleJoin(ctx context.Context, g *peernet.Greeting) er
 func (mm *memberManager) add(ctx context.Context, node peernet.Peer, id hraft.ServerID) error {
 	r, err := mm.peers.Call(ctx, node, peernet.PurposeHello)
 	switch {
+	case errors.As(err, new(*peernet.FormatError)):
+		return unsafeChange("%v", err)
 	case err != nil:
 		return unsafeChange("the leader cannot reach %s at %s: %v", node.Name, node.Address, err)
 	case id != "" && r.ID != id:

@@ -14,6 +14,7 @@ import (
 // the nodes counts each claim once.
 type metrics struct {
 	commits, leaderChanges, snapshots, sessionsExpired, grants prometheus.Counter
+	mismatches                                                 prometheus.Counter
 	commit, diskWrite, wait, hold                              prometheus.Histogram
 	ended                                                      map[api.Reason]prometheus.Counter
 }
@@ -33,6 +34,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		snapshots:       counter("picket_snapshots_total", "Snapshots that this node took."),
 		sessionsExpired: counter("picket_sessions_expired_total", "Sessions that were not renewed in time, counted by the leader."),
 		grants:          counter("picket_grants_total", "Claims granted, counted by the leader."),
+		mismatches:      counter("picket_state_mismatches_total", "Log entries before which this node's state differed from the leader's."),
 		commit:          histogram("picket_commit_seconds", "Time from proposing an entry to having applied it.", short),
 		diskWrite:       histogram("picket_disk_write_seconds", "Time for a synced write of the log.", short),
 		wait:            histogram("picket_wait_seconds", "Time that granted claims spent in a queue.", long),
@@ -92,6 +94,8 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("picket_is_leader", "1 if this node leads.", bit(view.Local()), nil)
 	gauge("picket_has_leader", "1 if this node knows of a leader.", bit(status.Leader != ""), nil)
 	gauge("picket_ready", "1 if this node has caught up with a leader.", bit(status.Ready), nil)
+	gauge("picket_format", "The format of the cluster's log, as far as this node knows.", status.Format, nil)
+	gauge("picket_max_format", "The highest format that this node's release reads.", status.MaxFormat, nil)
 	gauge("picket_applied_index", "The last log entry that this node applied.", int(status.AppliedIndex), nil)
 	gauge("picket_locks", "Locks that are held or waited for.", status.Locks, nil)
 	gauge("picket_holders", "Claims that hold.", status.Holders, nil)

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
 
+	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/raft/internal/datadir"
+	"github.com/picketlock/picket/raft/internal/outcome"
 	"github.com/picketlock/picket/raft/internal/peernet"
 	"github.com/picketlock/picket/raft/internal/proposer"
 )
@@ -35,7 +36,6 @@ type Node struct {
 	members   *memberManager
 	joiner    *joiner
 
-	leaving atomic.Bool
 	// alive ends, with the cause, when the node fails or has closed.
 	alive   context.Context
 	die     context.CancelCauseFunc
@@ -78,12 +78,15 @@ func Open(config Config) (*Node, error) {
 // wire connects the node's parts. None of them runs yet.
 func (n *Node) wire(logger hclog.Logger) {
 	c := &n.config
-	n.machine = newMachine(n.failFolder)
+	n.machine = newMachine(n.failFolder, mismatchReporter(c.Log, n.metrics.mismatches))
 	n.leader = newLeaderTracker(n.raft, n.storage, n.newProposer, n.metrics.leaderChanges, c.Log)
 	n.joiner = &joiner{config: c, raft: n.raft, storage: n.storage, machine: n.machine, leader: n.leader, fail: n.fail, failFolder: n.failFolder}
-	n.network = peernet.New(n.alive, n.raft.id, peernet.Config{Peers: c.peers(), Dial: c.dial, Secret: c.Secret, Host: n.joiner})
+	n.network = peernet.New(n.alive, n.raft.id, peernet.Config{Peers: c.peers(), Dial: c.dial, Secret: c.Secret, MaxFormat: fsm.MaxFormat, Host: n.joiner})
 	n.transport = peernet.NewTransport(n.network, transportDisk{n.storage}, n.raft, logger)
-	n.members = &memberManager{config: c, raft: n.raft, storage: n.storage, leader: n.leader, peers: n.network, contact: n.transport.Contact}
+	n.members = &memberManager{
+		config: c, raft: n.raft, storage: n.storage, leader: n.leader, peers: n.network,
+		contact: n.transport.Contact, format: n.joiner.Format, ready: n.joiner.ready,
+	}
 	n.joiner.peers, n.joiner.members = n.network, n.members
 }
 
@@ -95,14 +98,17 @@ func (n *Node) startWorkers() {
 	n.workers.Go(func() { n.joiner.maintainMembership(ctx) })
 	n.workers.Go(func() { n.members.monitorMembers(ctx) })
 	n.workers.Go(func() { n.machine.takeSnapshots(ctx, n.raft.Raft, n.config.SnapshotEntries, n.metrics.snapshots) })
+	n.workers.Go(func() { n.members.upgradeFormat(ctx) })
+	n.workers.Go(func() { migrateFolder(ctx, n.machine, n.storage, n.config.Log, n.leader.wakeJoiner) })
 	n.workers.Go(func() { n.storage.watch(ctx) })
+	n.workers.Go(func() { n.storage.repairSnapshots(ctx, func() error { return outcome.Await(ctx, n.raft.Snapshot()) }) })
 }
 
 func (n *Node) newProposer(term uint64) *proposer.Proposer {
 	id := n.storage.identity()
 	return proposer.New(proposer.Config{
 		Log: n.raft, State: n.machine, Observer: n.metrics, Alive: n.alive, Wall: n.config.Wall,
-		MaxClaims: n.config.MaxClaims, TokenFloor: id.TokenFloor, HoldOff: id.HoldOff,
+		MaxClaims: n.config.MaxClaims, Format: n.Format(), TokenFloor: max(id.TokenFloor, n.config.TokenFloor), HoldOff: id.HoldOff,
 	}, term)
 }
 
@@ -144,7 +150,7 @@ func (n *Node) Err() error {
 // Leave readies the node to stop: it reports itself not ready and, if it
 // leads, transfers leadership to a voter that responds.
 func (n *Node) Leave(ctx context.Context) {
-	n.leaving.Store(true)
+	n.joiner.leaving.Store(true)
 	if n.View().Local() && len(n.raft.members()) > 1 {
 		if err := n.MoveLeader(ctx, ""); err != nil {
 			n.config.Log.Warn("stopping without a hand-over", "error", err)

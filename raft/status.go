@@ -11,15 +11,14 @@ import (
 )
 
 // Ready reports whether the node is a voter that has caught up with its leader.
-func (n *Node) Ready() bool {
-	return n.joiner.caughtUp.Load() == n.View() && !n.leaving.Load() && n.alive.Err() == nil && n.raft.isVoter()
-}
+func (n *Node) Ready() bool { return n.alive.Err() == nil && n.joiner.ready() }
 
 // Status returns this node's own view. It needs no quorum.
 func (n *Node) Status() api.Status {
 	status := api.Status{
 		Name: n.config.Name, State: n.state(), Leader: n.View().Leader.Name, Term: n.raft.CurrentTerm(),
 		Members: []api.Member{}, Cluster: n.Cluster(), Version: n.config.Version, Ready: n.Ready(),
+		Format: n.Format(), MaxFormat: fsm.MaxFormat,
 	}
 	for _, m := range n.raft.sortedMembers() {
 		status.Members = append(status.Members, describeMember(m))

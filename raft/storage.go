@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/internal/failpoint"
 	"github.com/picketlock/picket/raft/internal/datadir"
 	"github.com/picketlock/picket/raft/internal/logstore"
 )
@@ -41,7 +42,7 @@ func openStorage(config *Config, latency prometheus.Observer, fail func(error), 
 	dir, err := datadir.Open(datadir.Config{
 		Path: config.DataDir, Name: config.Name, Fault: config.DiskFault, Latency: latency, Fail: fail,
 		SnapshotDamaged: s.reportSnapshotDamage,
-		AfterStep:       func(string) {},
+		AfterStep:       func(step string) { failpoint.Reach("migration/" + step) },
 	})
 	if err != nil {
 		return nil, err

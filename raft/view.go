@@ -135,9 +135,12 @@ func (t *leaderTracker) publish(v *View) {
 	t.wakeJoiner()
 }
 
-func (t *leaderTracker) wakeJoiner() {
+func (t *leaderTracker) wakeJoiner() { notify(t.recheck) }
+
+// notify wakes the reader of a channel that has room for one value.
+func notify(wake chan<- struct{}) {
 	select {
-	case t.recheck <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }

@@ -75,6 +75,7 @@ func (c *connection) withMembers(do func(context.Context, *client.Client, []stri
 		if err != nil {
 			return inFlagTerms(err)
 		}
+		completeFormats(&cluster, nil)
 		if c.json {
 			return printJSON(cmd.OutOrStdout(), cluster)
 		}
@@ -100,6 +101,9 @@ func printMembers(w io.Writer, cluster api.Cluster) error {
 		rows.add(m.Name, m.Address, memberRole(m, cluster.Leader), strconv.FormatUint(m.Lag, 10), m.Version)
 	}
 	if err := rows.print(w); err != nil {
+		return err
+	}
+	if err := printLine(w, "%s", describeFormat(cluster)); err != nil {
 		return err
 	}
 	switch n := cluster.FailureTolerance; n {

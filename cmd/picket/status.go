@@ -26,8 +26,9 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the members' health, and how many more can fail",
-		Long: `Show each member's role, lag in log entries, and version, and how many more failures
-the cluster can take. With no quorum, show what each endpoint knows, and exit with 69.
+		Long: `Show each member's role, lag in log entries, and version, the cluster's format and who
+holds back the next, and how many more failures the cluster can take. With no quorum,
+show what each endpoint knows, and exit with 69.
 
 With --ready, ask each endpoint only whether it has caught up with a leader, which
 needs no key, and exit with 69 unless all have. It suits health checks.`,
@@ -91,6 +92,7 @@ func leadersView(ctx context.Context, cl *client.Client, nodes []nodeReport) (*a
 	if err != nil {
 		return nil, err
 	}
+	completeFormats(&cluster, nodes)
 	return &cluster, nil
 }
 

@@ -15,8 +15,11 @@ type Contact struct {
 	Failure error
 	// Match is the last entry that the member is known to have, as of Term.
 	Term, Match uint64
-	// Version is from the latest handshake.
-	Version string
+	// Version and MaxFormat are from the latest handshake, and zero before one.
+	Version   string
+	MaxFormat int
+
+	sending int // the format of the entries on their way, if above the cluster's
 }
 
 // record notes how a call that was sent at a time ended.
@@ -60,5 +63,5 @@ func (cs *contacts) updateContact(id hraft.ServerID, change func(*Contact)) {
 }
 
 func (cs *contacts) recordHandshake(r *Reply) {
-	cs.updateContact(r.ID, func(c *Contact) { c.Version = r.Version })
+	cs.updateContact(r.ID, func(c *Contact) { c.Version, c.MaxFormat = r.Version, r.MaxFormat })
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/picketlock/picket/raft/internal/nodeid"
@@ -21,7 +22,8 @@ const (
 	// FromHeader names the node that sent a request.
 	FromHeader = "Picket-From"
 
-	protocol         = "picket-raft/1"
+	protocolFamily   = "picket-raft/"
+	protocol         = protocolFamily + "1"
 	nonceHeader      = "Picket-Nonce"
 	proofHeader      = "Picket-Proof"
 	maxHandshake     = 64 << 10
@@ -66,10 +68,14 @@ func (n *Network) dialWith(ctx context.Context, s secret, to Peer, g Greeting) (
 		return nil, nil, err
 	}
 	n.config.Host.Introduce(&g)
+	g.MaxFormat = n.config.MaxFormat
 	stopTimeout := context.AfterFunc(ctx, func() { conn.Close() })
 	r, err := n.clientHandshake(conn, s, to, &g)
 	if !stopTimeout() {
 		return nil, nil, ctx.Err()
+	}
+	if err == nil {
+		err = checkFormat(r.ID, r.MaxFormat, n.config.Host.Format())
 	}
 	if err == nil && r.Refusal != "" {
 		err = refusal(r.Refusal)
@@ -102,6 +108,8 @@ func (n *Network) clientHandshake(conn net.Conn, s secret, to Peer, g *Greeting)
 		return nil, err
 	case resp.StatusCode == http.StatusForbidden:
 		return nil, errSecret
+	case resp.StatusCode == http.StatusUpgradeRequired:
+		return nil, refusal(fmt.Sprintf("it speaks %q, and this node %q: run the same release on both", resp.Header.Get("Upgrade"), protocol))
 	case resp.StatusCode != http.StatusSwitchingProtocols:
 		return nil, refusal(fmt.Sprintf("it answered %q: check --peers, and that all nodes or none have --tls-cert", resp.Status))
 	}
@@ -120,6 +128,7 @@ func (n *Network) clientHandshake(conn net.Conn, s secret, to Peer, g *Greeting)
 	if nodeid.Name(r.ID) != to.Name {
 		return nil, refusal(fmt.Sprintf("the node at that address is %s: check --peers", nodeid.Name(r.ID)))
 	}
+	r.MaxFormat = max(r.MaxFormat, 1)
 	return &r, nil
 }
 
@@ -137,6 +146,11 @@ var ErrNotPeer = errors.New("this route is for the cluster's own nodes, which pr
 // ServePeer takes over a peer's request for StreamPath. If it returns
 // ErrNotPeer it has written nothing.
 func (n *Network) ServePeer(w http.ResponseWriter, req *http.Request) error {
+	if asked := req.Header.Get("Upgrade"); asked != protocol && strings.HasPrefix(asked, protocolFamily) {
+		w.Header().Set("Upgrade", protocol)
+		w.WriteHeader(http.StatusUpgradeRequired)
+		return nil
+	}
 	theirs := req.Header.Get(nonceHeader)
 	s, proven := n.provenSecret(req.Header.Get(proofHeader), "upgrade", theirs)
 	if req.Header.Get("Upgrade") != protocol || req.Header.Get("Authorization") != "" || !proven {
@@ -165,10 +179,20 @@ func (n *Network) serverHandshake(conn net.Conn, s secret, theirs string) bool {
 	if err != nil || !s.proves(g.Proof, "greeting", theirs, ours) {
 		return false
 	}
-	r := n.config.Host.Respond(ctx, &g)
+	r := n.reply(ctx, &g)
 	r.Proof = s.proof("reply", theirs, ours)
 	if err := json.NewEncoder(conn).Encode(r); err != nil || g.Purpose != PurposeRaft || r.Refusal != "" {
 		return false
 	}
 	return stopTimeout() && n.enqueue(conn)
+}
+
+// reply refuses a peer that cannot read the cluster's format, whatever its
+// purpose. The older release prints a refusal of any handshake as the reason why
+// it is not ready.
+func (n *Network) reply(ctx context.Context, g *Greeting) *Reply {
+	if err := checkFormat(g.From, max(g.MaxFormat, 1), n.config.Host.Format()); err != nil {
+		return &Reply{ID: n.id, MaxFormat: n.config.MaxFormat, Refusal: err.Error()}
+	}
+	return n.config.Host.Respond(ctx, g)
 }

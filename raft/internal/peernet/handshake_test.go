@@ -12,6 +12,8 @@ import (
 // welcomingHost accepts every greeting.
 type welcomingHost struct{ id hraft.ServerID }
 
+func (welcomingHost) Format() int { return 1 }
+
 func (welcomingHost) Introduce(*Greeting) {}
 
 func (h welcomingHost) Respond(context.Context, *Greeting) *Reply { return &Reply{ID: h.id} }

@@ -27,6 +27,8 @@ type Greeting struct {
 	From    hraft.ServerID `json:"from"`
 	Address string         `json:"address"`
 	Joined  bool           `json:"joined"`
+	// MaxFormat is the highest format that the node reads. Absent means 1.
+	MaxFormat int `json:"max_format"`
 }
 
 // Reply is what the node that was dialed says.
@@ -36,13 +38,19 @@ type Reply struct {
 	Version string         `json:"version"`
 	// Empty says that the node has no part in any cluster yet.
 	Empty bool `json:"empty"`
-	// Cluster, TokenFloor and HoldOff were fixed when the node's cluster was
-	// bootstrapped. An empty node gives no Cluster, and the values of its flags.
-	Cluster    string        `json:"cluster"`
-	TokenFloor uint64        `json:"token_floor"`
-	HoldOff    time.Duration `json:"hold_off_ns"`
-	Peers      []Peer        `json:"peers"`
-	Leader     Peer          `json:"leader"`
+	// These four were fixed when the node's cluster was bootstrapped. An empty
+	// node gives only TokenFloor and HoldOff, from its flags.
+	Cluster     string        `json:"cluster"`
+	TokenFloor  uint64        `json:"token_floor"`
+	HoldOff     time.Duration `json:"hold_off_ns"`
+	StartFormat int           `json:"start_format,omitempty"`
+
+	// MaxFormat is the highest format that the node reads. Absent means 1.
+	MaxFormat int `json:"max_format"`
+	// Ready says that the node is a voter, has caught up, and is not shutting down.
+	Ready  bool   `json:"ready"`
+	Peers  []Peer `json:"peers"`
+	Leader Peer   `json:"leader"`
 	// Applied is the node's applied index if it leads an open term, or else zero.
 	Applied uint64 `json:"applied"`
 	// Refusal says, for an operator, why the node turns the greeting down.

@@ -15,6 +15,11 @@
 // A greeting's Purpose is to ask about the server, to join its cluster, or to
 // speak Raft. In the last case Raft's own protocol follows the reply.
 //
+// Both sides also give the highest format that they read. A new format adds
+// fields to these messages, and leaves the protocol's name and its proofs alone.
+// So any two releases can prove the secret to each other, and a mismatch of
+// formats is reported as that.
+//
 // A Network does the handshake, and leaves what is said in it to a Host. A
 // Transport carries Raft's calls over a Network, and records what the leader has
 // heard from each member.
@@ -54,6 +59,8 @@ func AddressOf(peers []Peer, name string) string {
 
 // Host is the node that a Network speaks for.
 type Host interface {
+	// Format returns the cluster's format. A peer that cannot read it is refused.
+	Format() int
 	// Introduce fills in what a greeting says of its sender.
 	Introduce(g *Greeting)
 	// Respond answers a peer that has proved the secret.
@@ -67,7 +74,9 @@ type Config struct {
 	// Dial connects to a node's port, with TLS if that is on.
 	Dial   func(ctx context.Context, to Peer) (net.Conn, error)
 	Secret []byte
-	Host   Host
+	// MaxFormat is the highest format that this node reads.
+	MaxFormat int
+	Host      Host
 }
 
 // Network is a node's connections to its peers.

@@ -87,8 +87,7 @@ func abort(conn net.Conn) {
 // streamLayer is a Network as hashicorp/raft's transport uses it.
 type streamLayer struct {
 	*Network
-	// dialed is told the reply in each handshake that succeeds.
-	dialed func(*Reply)
+	contacts *contacts
 }
 
 func (s streamLayer) Accept() (net.Conn, error) {
@@ -110,11 +109,21 @@ func (s streamLayer) Dial(address hraft.ServerAddress, _ time.Duration) (net.Con
 	if other := AddressOf(s.config.Peers, to.Name); err != nil && other != "" && other != to.Address {
 		conn, r, err = s.DialPeer(s.ctx, Peer{to.Name, other}, g)
 	}
+	if r != nil {
+		s.contacts.recordHandshake(r)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoConnection, err)
 	}
-	s.dialed(r)
+	if r.MaxFormat < s.config.MaxFormat {
+		conn = olderPeerConn{Conn: conn, id: id, maxFormat: r.MaxFormat, needed: s.neededFormat}
+	}
 	return s.track(conn)
+}
+
+// neededFormat returns the format that a peer must read to be sent anything now.
+func (s streamLayer) neededFormat(id hraft.ServerID) int {
+	return max(s.config.Host.Format(), s.contacts.Contact(id).sending)
 }
 
 func (s streamLayer) Addr() net.Addr {

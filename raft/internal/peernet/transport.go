@@ -54,7 +54,7 @@ var _ hraft.WithPreVote = (*Transport)(nil)
 func NewTransport(network *Network, disk Disk, role Role, logger hclog.Logger) *Transport {
 	t := &Transport{network: network, disk: disk, role: role}
 	t.NetworkTransport = hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
-		Stream: streamLayer{network, t.recordHandshake}, Logger: logger, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
+		Stream: streamLayer{network, &t.contacts}, Logger: logger, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
 		MaxPool: maxPooled,
 	})
 	t.TimeoutScale = snapshotScale
@@ -87,6 +87,10 @@ func (t *Transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, req
 	// Invariant: a follower commits only entries that match the leader's. Left to
 	// itself it commits up to its own last entry, even past what this call compares.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, last)
+	if format := highestFormat(req.Entries); format > t.network.config.Host.Format() {
+		t.updateContact(id, func(c *Contact) { c.sending = format }) // see olderPeerConn
+		defer t.updateContact(id, func(c *Contact) { c.sending = 0 })
+	}
 	for {
 		if t.disk.Stalled() {
 			return ErrStalled // without heartbeats, the followers elect another leader

@@ -51,7 +51,9 @@ type Config struct {
 	// Wall is the clock that people are shown.
 	Wall      func() time.Time
 	MaxClaims int
-	// TokenFloor and HoldOff go in the entry that opens the term.
+	// Format, TokenFloor and HoldOff go in the entry that opens the term. Format
+	// must not be above the cluster's, or that entry would switch the cluster.
+	Format     int
 	TokenFloor uint64
 	HoldOff    time.Duration
 }
@@ -66,6 +68,7 @@ type Proposer struct {
 	// Only Run writes these, and it writes began only before open is set.
 	clock    clusterClock
 	began    time.Time
+	format   int    // the state's, and so that of each entry
 	revision uint64 // of the last event published
 
 	mu      sync.Mutex
@@ -79,7 +82,7 @@ type Proposer struct {
 // New returns a Proposer for a Raft term. It queues requests until Run starts.
 func New(config Config, term uint64) *Proposer {
 	return &Proposer{
-		config: config, term: term, wake: make(chan struct{}, 1),
+		config: config, term: term, format: max(config.Format, 1), wake: make(chan struct{}, 1),
 		parked: map[string][]*Request{}, watches: map[string]map[*Request]struct{}{},
 	}
 }
@@ -99,10 +102,17 @@ func (p *Proposer) Run(ctx context.Context) {
 		return
 	}
 	for p.awaitWork(ctx) {
+		var digest uint64
+		p.config.State.Read(func(s *fsm.State) { p.format, digest = s.Format(), s.Digest() })
 		next := p.take()
+		// No other entry is in flight, so every node has this digest just before it
+		// applies this entry.
+		next.entry.Digest = digest
 		// Invariant: the clock is read after the last command was taken, so a
 		// lease never starts before its caller sent the request.
-		next.entry.Time = p.clock.now()
+		if !next.entry.Open {
+			next.entry.Time = p.clock.now()
+		}
 		out, err := p.commit(&next.entry)
 		switch {
 		case err == nil:
@@ -129,13 +139,17 @@ func (p *Proposer) Run(ctx context.Context) {
 // opening entry has applied. Cluster time therefore stands still between
 // leaders, never runs ahead of real time, and expires no lease early.
 func (p *Proposer) openTerm() error {
-	if _, err := p.commit(&fsm.Entry{Open: true, TokenFloor: p.config.TokenFloor, HoldOff: p.config.HoldOff}); err != nil {
+	if _, err := p.commit(new(p.openingEntry(p.format))); err != nil {
 		return err
 	}
 	p.config.State.Read(func(s *fsm.State) { p.clock, p.revision = startClock(s.Now()), s.Revision() })
 	p.began = time.Now()
 	p.open.Store(true)
 	return nil
+}
+
+func (p *Proposer) openingEntry(format int) fsm.Entry {
+	return fsm.Entry{Open: true, Format: format, TokenFloor: p.config.TokenFloor, HoldOff: p.config.HoldOff}
 }
 
 // errTransferring says that an entry was not applied, and that this node may

@@ -36,13 +36,13 @@ func (q *queue) len() int { return len(q.priorityLane.requests) + len(q.work.req
 
 // laneOf returns nil for a read.
 func (q *queue) laneOf(req *Request) *lane {
-	switch req.Command.Op {
-	case 0:
+	switch cmd := req.Command; {
+	case cmd.Op == 0:
 		return nil
-	case fsm.OpAcquire, fsm.OpOpenSession, fsm.OpRevoke:
-		return &q.work
+	case cmd.IsRenewal(), cmd.Op == fsm.OpRelease, cmd.Op == fsm.OpCloseSession, cmd.Op == fsm.OpDisconnect:
+		return &q.priorityLane
 	}
-	return &q.priorityLane
+	return &q.work // which includes a renewal that sets a value
 }
 
 // add reports whether there was room.

@@ -27,6 +27,7 @@ type Request struct {
 	Command  *fsm.Command
 	Receiver Receiver
 
+	switchTo int // for a read: the format to which its entry switches the cluster
 	proposer *Proposer
 	// These are guarded by proposer.mu.
 	submitted time.Time

@@ -30,7 +30,7 @@ func (p *Proposer) enqueue(req *Request) {
 		req.fail(outcome.ErrNotApplied)
 		return
 	}
-	if refusal := req.check(1); refusal != nil {
+	if refusal := req.check(fsm.MaxFormat); refusal != nil {
 		req.finish(fsm.Result{Refusal: refusal})
 		return
 	}
@@ -88,8 +88,12 @@ func (p *Proposer) take() *proposal {
 	const maxDisconnects = 1000
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	next := new(proposal)
+	if next := p.takeSwitch(); next != nil {
+		return next
+	}
+	next := &proposal{entry: fsm.Entry{Format: p.format}}
 	next.commands, next.reads = p.queue.take()
+	next.commands = p.refuseNewer(next.commands)
 	n := min(len(p.left), maxDisconnects)
 	next.entry.Commands = make([]fsm.Command, 0, n+len(next.commands))
 	for _, id := range p.left[:n] {
