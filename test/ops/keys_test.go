@@ -59,7 +59,7 @@ func TestKeys(t *testing.T) {
 	t.Run("reload", g.testReload)
 	for _, n := range g.Nodes {
 		for name, secret := range g.secrets {
-			if strings.Contains(n.Log()+readFile(n.DataDir, "raft.db")+readFile(g.keysFile), secret) {
+			if strings.Contains(n.Log()+fmt.Sprint(filesOf(t, n.DataDir))+readFile(g.keysFile), secret) {
 				t.Errorf("the key %s is in %s's log or files", name, n.Name)
 			}
 		}

@@ -27,7 +27,7 @@ var mayImport = map[string]string{
 	"api": "",
 	"fsm": "api github.com/tidwall/btree",
 
-	"raft/...":         "api fsm raft/internal/... internal/failpoint " + utilities + hashicorp + bbolt + prometheus + xSys,
+	"raft/...":         "api fsm raft/internal/... internal/failpoint internal/boltcheck " + utilities + hashicorp + bbolt + prometheus + xSys + xText,
 	"internal/service": "api fsm raft internal/keys " + utilities + prometheus,
 	"internal/forward": "api raft internal/service " + utilities,
 	"httpapi/...":      "api raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xSync + xText,
@@ -36,7 +36,7 @@ var mayImport = map[string]string{
 
 	"client":             "api " + utilities,
 	"pickettest":         "client internal/server",
-	"fencing":            "api " + utilities + bbolt,
+	"fencing":            "api internal/boltcheck " + utilities + bbolt + xText + xSync,
 	"fencing/redisfence": "api fencing github.com/redis/go-redis/v9",
 
 	"cmd/picket": "api client raft internal/server internal/keys internal/fenceproxy internal/supervise internal/load/... " +
@@ -46,6 +46,7 @@ var mayImport = map[string]string{
 	"internal/load":            utilities + xSync,
 	"internal/load/picketload": "client internal/load",
 
+	"internal/boltcheck": "",
 	"internal/certs":     "internal/reload",
 	"internal/clock":     xSys,
 	"internal/connlimit": xSync,
