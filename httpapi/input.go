@@ -54,7 +54,7 @@ func (s *Server) hasBody(r *request) bool {
 	if r.ContentLength >= 0 {
 		return r.ContentLength > 0
 	}
-	defer s.connections.whileReading(r.Request)()
+	defer s.connections.WhileReading(r.Request)()
 	n, _ := io.CopyN(io.Discard, r.Body, 1)
 	return n > 0
 }
@@ -82,7 +82,7 @@ func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 	if r.ContentLength > limit {
 		return nil, tooLarge()
 	}
-	defer s.connections.whileReading(r.Request)()
+	defer s.connections.WhileReading(r.Request)()
 
 	var body bytes.Buffer
 	body.Grow(int(min(max(r.ContentLength, 0), smallBody)) + bytes.MinRead)

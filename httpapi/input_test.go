@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/connlimit"
 )
 
 func TestBodyIsDecodedExactlyOrRefused(t *testing.T) {
@@ -35,10 +36,10 @@ func TestBodyIsDecodedExactlyOrRefused(t *testing.T) {
 }
 
 func TestBodyInChunksIsNotIgnored(t *testing.T) {
-	s := &Server{connections: newConnections(1)}
+	s := &Server{connections: connlimit.New(1)}
 	for body, refused := range map[string]bool{`{"prefix":"a"}`: true, "": false} {
 		// A reader of unknown length makes a request in chunks.
-		r := httptest.NewRequestWithContext(s.connections.withConnection(t.Context(), nil), http.MethodGet, "/v1/locks", io.MultiReader(strings.NewReader(body)))
+		r := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/v1/locks", io.MultiReader(strings.NewReader(body)))
 		if err := s.fromQuery(&request{Request: r}, new(api.LocksRequest)); (err != nil) != refused {
 			t.Errorf("%q: got %v", body, err)
 		}

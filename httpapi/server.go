@@ -26,6 +26,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/picketlock/picket/internal/connlimit"
 	"github.com/picketlock/picket/internal/forward"
 	"github.com/picketlock/picket/internal/keys"
 	"github.com/picketlock/picket/internal/service"
@@ -82,8 +83,11 @@ type Server struct {
 	origins        http.CrossOriginProtection
 	metricsHandler http.Handler
 
-	connections *connections
-	largeBodies *semaphore.Weighted
+	connections *connlimit.Limiter
+	// waitingConns bounds the connections that waits keep open. The rest of
+	// MaxConnections is reserved for renewals and peers.
+	waitingConns *semaphore.Weighted
+	largeBodies  *semaphore.Weighted
 }
 
 // New returns a server that is ready for Serve.
@@ -94,12 +98,13 @@ func New(config Config) *Server {
 	s := &Server{
 		config: config, node: config.Node, service: config.Service,
 		metricsHandler: promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}),
-		connections:    newConnections(config.MaxConnections),
+		connections:    connlimit.New(config.MaxConnections),
+		waitingConns:   semaphore.NewWeighted(int64(config.MaxConnections * 3 / 4)),
 		largeBodies:    semaphore.NewWeighted(maxLargeBodies),
 	}
 	config.Metrics.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "picket_connections", Help: "Open connections of clients."},
-		func() float64 { return float64(s.connections.count()) }))
+		func() float64 { return float64(s.connections.Count()) }))
 	s.router = s.newRouter()
 
 	var protocols http.Protocols
@@ -113,7 +118,7 @@ func New(config Config) *Server {
 			MaxConcurrentStreams: maxStreams, WriteByteTimeout: writeTimeout,
 			MaxReceiveBufferPerConnection: 4 << 20, SendPingTimeout: 15 * time.Second,
 		},
-		ConnState: s.connections.track, ConnContext: s.connections.withConnection,
+		ConnState: s.connections.Track, ConnContext: s.withConn,
 		ErrorLog: slog.NewLogLogger(serverLog{config.Log.Handler()}, slog.LevelError),
 	}
 	return s
@@ -141,7 +146,7 @@ func (s *Server) Close(ctx context.Context) {
 	defer s.service.EndWaits()
 	defer time.AfterFunc(waitGrace, func() {
 		s.service.EndWaits()
-		s.connections.closeUnused()
+		s.connections.CloseUnused()
 	}).Stop()
 	if s.http.Shutdown(ctx) != nil {
 		s.http.Close()
