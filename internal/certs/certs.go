@@ -76,5 +76,13 @@ func (s *Source) Client() *tls.Config {
 	return config
 }
 
+// Reload reads the files now.
+func (s *Source) Reload() {
+	s.pair.Reload()
+	if s.roots != nil {
+		s.roots.Reload()
+	}
+}
+
 // Expiry returns the end of the certificate in use.
 func (s *Source) Expiry() time.Time { return s.pair.Get().Leaf.NotAfter }

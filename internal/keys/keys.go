@@ -88,6 +88,9 @@ func Open(path string, log *slog.Logger) (*Ring, error) {
 	return &Ring{byHash: byHash}, nil
 }
 
+// Reload reads the file now.
+func (r *Ring) Reload() { r.byHash.Reload() }
+
 // Lookup returns the key that has this secret. The Key is shared, and must not
 // be changed.
 func (r *Ring) Lookup(secret string) (*Key, bool) {

@@ -67,11 +67,25 @@ func (v *Value[T]) Get() T {
 	// burst after an idle hour would pass with a key removed long before.
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	c := v.current.Load()
-	if time.Since(c.at) < Interval {
+	if c := v.current.Load(); time.Since(c.at) < Interval {
 		return c.value
 	}
-	next := &checked[T]{value: c.value, at: time.Now()}
+	return v.reloadLocked()
+}
+
+// Reload reads the files now.
+func (v *Value[T]) Reload() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.reloadLocked()
+}
+
+// Last returns the value without looking at the files. It suits a value that
+// should change only at a Reload.
+func (v *Value[T]) Last() T { return v.current.Load().value }
+
+func (v *Value[T]) reloadLocked() T {
+	next := &checked[T]{value: v.Last(), at: time.Now()}
 	v.report(v.refresh(&next.value))
 	v.current.Store(next)
 	return next.value
