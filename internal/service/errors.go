@@ -30,7 +30,16 @@ func unavailable() *api.Error {
 	return Refusal(api.CodeUnavailable, "this node cannot reach a leader with a quorum, or is stopping; nothing was done, so try another node, or later")
 }
 
-func outcomeUnknown(id string) *api.Error {
-	return &api.Error{Code: api.CodeOutcomeUnknown, ID: id,
-		Message: "the leader was lost, or this node is stopping, and the request may have taken effect; send it again, to any node, with this id"}
+// outcomeUnknown replaces the refusal of a retry, if an earlier attempt may have applied.
+func outcomeUnknown(id string, last *api.Error) *api.Error {
+	return &api.Error{Code: api.CodeOutcomeUnknown, ID: id, Message: "the leader was lost, or this node is stopping, and the request may have taken effect; " +
+		"send it again, to any node, with this id" + retryRefused(last)}
+}
+
+// retryRefused names a cause that will still be there when the caller retries.
+func retryRefused(last *api.Error) string {
+	if last == nil || last.Code == api.CodeUnavailable || last.Code == api.CodeOverloaded {
+		return ""
+	}
+	return ". This node's own retry got " + last.Error()
 }

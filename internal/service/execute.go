@@ -30,6 +30,8 @@ type call struct {
 type execution struct {
 	service *Service
 	caller  *Caller
+	// hungUp reports whether the caller has gone.
+	hungUp  func() bool
 	sink    Sink
 	waits   waitSlots
 	pending []*call
@@ -40,8 +42,9 @@ type execution struct {
 // Execute gives the sink exactly one answer for each call, in any order, and
 // then returns. The calls are independent: each succeeds or fails alone.
 // Execute may change the requests that the calls point to.
-func (s *Service) Execute(ctx context.Context, caller *Caller, calls []api.Call, sink Sink) {
+func (s *Service) Execute(request context.Context, caller *Caller, calls []api.Call, sink Sink) {
 	x := &execution{service: s, caller: caller, sink: sink, waits: waitSlots{service: s, conn: caller.Conn}}
+	x.hungUp = func() bool { return request.Err() != nil }
 	x.pending = make([]*call, len(calls))
 	for i := range calls {
 		c := &call{Call: calls[i], index: i}
@@ -50,6 +53,7 @@ func (s *Service) Execute(ctx context.Context, caller *Caller, calls []api.Call,
 			x.refuse(c, err)
 		}
 	}
+	ctx := request
 	if x.waits.inUse > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = cancelWith(ctx, s.accepting)
@@ -151,10 +155,25 @@ func (x *execution) answer(c *call, a *api.Answer) {
 		for _, ms := range c.kind.leases(a) {
 			*ms += x.heldMs
 		}
-	case a.Error != nil && c.mayHaveApplied && c.kind.id != nil && (a.Error.Code == api.CodeUnavailable || a.Error.Code == api.CodeOverloaded):
-		// Those two codes promise that nothing was applied.
-		a.Error = outcomeUnknown(*c.kind.id(&c.Call))
+	case a.Error != nil && c.mayHaveApplied && c.kind.id != nil && !settlesEarlierAttempts(a.Error):
+		a.Error = outcomeUnknown(*c.kind.id(&c.Call), a.Error)
 	}
-	x.service.Count(x.caller, c.kind, a.Error)
+	if a.Error != nil && (a.Error.Code == api.CodeUnavailable || a.Error.Code == api.CodeOutcomeUnknown) && x.hungUp() {
+		x.service.count(x.caller, c.kind, outcomeCanceled)
+	} else {
+		x.service.Count(x.caller, c.kind, a.Error)
+	}
 	x.sink.Add(a)
+}
+
+// settlesEarlierAttempts reports whether a refusal is the state machine's verdict
+// on the call's id, which holds for every attempt. Any other refusal, such as
+// that of a key which the new leader does not know, says only that the last
+// attempt did nothing.
+func settlesEarlierAttempts(err *api.Error) bool {
+	switch err.Code {
+	case api.CodeBusy, api.CodeDeadlock, api.CodeIDReused, api.CodeStaleToken, api.CodeEnded:
+		return true
+	}
+	return false
 }

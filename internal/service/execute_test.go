@@ -159,3 +159,38 @@ func TestStreamEndsOnANodeThatHasLostItsLeader(t *testing.T) {
 		}
 	})
 }
+
+func TestRefusalAfterAnUnknownOutcome(t *testing.T) {
+	const unknown = api.CodeOutcomeUnknown
+	for refusal, want := range map[api.Code]api.Code{
+		api.CodeUnauthenticated: unknown, api.CodeForbidden: unknown, api.CodeInvalid: unknown, api.CodeTooLarge: unknown,
+		api.CodeNotFound: unknown, api.CodeOverloaded: unknown, "of_a_later_release": unknown,
+		api.CodeBusy: api.CodeBusy, api.CodeEnded: api.CodeEnded,
+	} {
+		for _, wholeBatch := range []bool{true, false} {
+			simulate(t, "n2", func(t *testing.T, r *rig) {
+				r.forward = func(_ context.Context, to Leader, calls []api.Call, out Sink) error {
+					switch {
+					case to.Name == "n2":
+						r.elect("n3")
+						return raft.ErrUnknown
+					case wholeBatch:
+						return Refusal(refusal, "no")
+					}
+					for i := range calls {
+						out.Add(&api.Answer{Index: i, Error: Refusal(refusal, "no")})
+					}
+					return nil
+				}
+				var out answers
+				r.Execute(t.Context(), r.caller, []api.Call{release(), {Locks: new(api.LocksRequest)}}, &out)
+				wantCode(t, out.added[0].Error, want)
+				wantCode(t, out.added[1].Error, refusal) // a read changes nothing
+				if want == unknown && out.added[0].Error.ID != claimID {
+					t.Errorf("got %+v", out.added[0].Error)
+				}
+				wantCode(t, r.call(release()).Error, refusal) // with no attempt before it
+			})
+		}
+	}
+}

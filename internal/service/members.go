@@ -67,15 +67,18 @@ func (t MemberTask) check(caller *Caller) *api.Error {
 func (s *Service) runMemberTask(ctx context.Context, caller *Caller, task MemberTask) (*api.Cluster, *api.Error) {
 	op := &memberOperation{service: s, caller: caller, task: task}
 	s.retryAcrossLeaders(ctx, caller.Forwarded, op)
-	noAnswer := unavailable()
 	if op.changedHere {
 		// The change may have moved the leadership, so the list that follows it is
 		// forwarded even for a request that was itself forwarded.
-		op, noAnswer = &memberOperation{service: s, caller: caller}, changeUnknown()
-		s.retryAcrossLeaders(ctx, false, op)
+		list := &memberOperation{service: s, caller: caller}
+		s.retryAcrossLeaders(ctx, false, list)
+		if list.cluster == nil { // and no refusal may suggest that the change was not made
+			return nil, changeUnknown(list.refusal)
+		}
+		return list.cluster, nil
 	}
 	if op.cluster == nil {
-		return nil, cmp.Or(op.refusal, noAnswer)
+		return nil, cmp.Or(op.refusal, unavailable())
 	}
 	return op.cluster, nil
 }
@@ -130,11 +133,11 @@ func (m *memberOperation) judge(cluster *api.Cluster, err error) verdict {
 	case refused || notApplied(err) || m.task.Op == ListMembers:
 		return retry
 	default:
-		m.refusal = changeUnknown()
+		m.refusal = changeUnknown(nil)
 	}
 	return finished
 }
 
-func changeUnknown() *api.Error {
-	return Refusal(api.CodeOutcomeUnknown, "the leader was lost during the change; list the members to see whether it was made")
+func changeUnknown(last *api.Error) *api.Error {
+	return Refusal(api.CodeOutcomeUnknown, "the leader was lost during the change; list the members to see whether it was made%s", retryRefused(last))
 }

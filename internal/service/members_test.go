@@ -68,3 +68,17 @@ func TestTransferThatAnotherNodeKeepsWinningIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestChangeThatWasMadeIsNeverReportedAsRefused(t *testing.T) {
+	simulate(t, self, func(t *testing.T, r *rig) {
+		r.members = func(to string, _ MemberTask) (*api.Cluster, error) {
+			if to != self {
+				return nil, Refusal(api.CodeUnauthenticated, "unknown key")
+			}
+			r.elect("n2")
+			return nil, nil
+		}
+		_, err := r.Members(t.Context(), r.caller, MemberTask{Op: TransferLeadership})
+		wantCode(t, err, api.CodeOutcomeUnknown)
+	})
+}

@@ -53,7 +53,7 @@ func New(config Config) *Service {
 	s := &Service{node: config.Node, forwarder: config.Forwarder, keys: config.Keys, maxWaits: int64(config.MaxWaits)}
 	s.accepting, s.endWaits = context.WithCancel(context.Background())
 	s.calls = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "picket_calls_total", Help: "Calls by outcome, which is ok or an error's code. The first node to get a call counts it.",
+		Name: "picket_calls_total", Help: "Calls by outcome, which is ok, canceled or an error's code. The first node to get a call counts it.",
 	}, []string{"call", "outcome"})
 	for _, outcome := range []api.Code{"ok", api.CodeBusy, api.CodeOverloaded, api.CodeUnavailable, api.CodeOutcomeUnknown} {
 		s.calls.WithLabelValues("acquire", string(outcome)) // start at zero, so that rate() sees the first increase
@@ -68,17 +68,24 @@ func New(config Config) *Service {
 // an error that sends the caller to another node. Other calls are still served.
 func (s *Service) EndWaits() { s.endWaits() }
 
+// outcomeCanceled is counted for a call whose caller hung up before its answer.
+// That is how a waiter gives up, so it is no failure of the cluster.
+const outcomeCanceled = "canceled"
+
 // Count records a call's outcome in the metrics. Execute does so itself: a
 // front needs Count only for a call that it could not decode.
 func (s *Service) Count(caller *Caller, kind *Kind, err *api.Error) {
-	if caller.Forwarded || kind == nil {
-		return
-	}
 	outcome := "ok"
 	if err != nil {
 		outcome = string(err.Code)
 	}
-	s.calls.WithLabelValues(kind.Name, outcome).Inc()
+	s.count(caller, kind, outcome)
+}
+
+func (s *Service) count(caller *Caller, kind *Kind, outcome string) {
+	if !caller.Forwarded && kind != nil {
+		s.calls.WithLabelValues(kind.Name, outcome).Inc()
+	}
 }
 
 // cancelWith returns a copy of ctx that is also cancelled when other is.
