@@ -1,10 +1,7 @@
 package httpapi
 
 import (
-	"net"
 	"net/http"
-	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/picketlock/picket/api"
@@ -14,9 +11,6 @@ import (
 
 // authenticate fills in r.caller.
 func (s *Server) authenticate(r *request) *api.Error {
-	if cluster := r.Header.Get(clusterHeader); cluster != "" && cluster != s.node.Cluster() {
-		return service.Refusal(api.CodeUnavailable, "this node belongs to another cluster")
-	}
 	if !s.service.KeysOn() {
 		if err := s.checkHost(r.Request); err != nil {
 			return err
@@ -30,21 +24,15 @@ func (s *Server) authenticate(r *request) *api.Error {
 	return s.service.Authenticate(&r.caller)
 }
 
-// checkHost prevents DNS rebinding, in which a web page points its own domain at
-// a node that has no keys. A node that listens beyond loopback may have names
-// that it does not know, so it applies the check to browsers only.
-func (s *Server) checkHost(r *http.Request) *api.Error {
-	host, _, err := net.SplitHostPort(r.Host)
-	if err != nil {
-		host = strings.Trim(r.Host, "[]")
-	}
-	if _, err := netip.ParseAddr(host); err == nil {
+// checkCluster refuses a request that is meant for another cluster. A stray node
+// would otherwise grant a lock that the right cluster has given to somebody else.
+func (s *Server) checkCluster(r *http.Request) *api.Error {
+	switch wanted, own := r.Header.Get(clusterHeader), s.node.Cluster(); {
+	case wanted == "" || wanted == own:
 		return nil
+	case own == "":
+		return service.Refusal(api.CodeUnavailable, "this node has not joined a cluster yet; nothing was done")
+	default:
+		return service.Refusal(api.CodeUnavailable, "this node belongs to another cluster, %s, than the request's Picket-Cluster; nothing was done", own)
 	}
-	host = strings.ToLower(strings.TrimSuffix(host, "."))
-	browser := r.Header.Get("Origin") != "" || strings.HasPrefix(r.UserAgent(), "Mozilla/")
-	if host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") || slices.Contains(s.config.Hosts, host) || s.config.Exposed && !browser {
-		return nil
-	}
-	return service.Forbidden("a node without --keys-file does not answer to the Host %q: use its IP address, localhost or its name in --peers, or turn keys on", host)
 }

@@ -17,8 +17,11 @@ func TestHostCheck(t *testing.T) {
 		{host: "localhost.example:7400"},
 		{host: "picket.example", exposed: true, allowed: true},
 		{host: "picket.example", exposed: true, browser: true},
+		{host: "Proxy.example.:8080", browser: true, allowed: true},
+		{host: "upstream", allowed: true},
+		{host: "upstream", browser: true},
 	} {
-		s := &Server{config: Config{Hosts: []string{"n1"}, Exposed: c.exposed}}
+		s := &Server{config: Config{Hosts: []string{"n1", "proxy.example:443"}, Exposed: c.exposed}}
 		r := &http.Request{Host: c.host, Header: http.Header{}}
 		if c.browser {
 			r.Header.Set("User-Agent", "Mozilla/5.0")

@@ -47,26 +47,33 @@ func namesOf(t reflect.Type) []string {
 	return names
 }
 
+// notAField follows the quoted name in each refusal of an unknown field.
+const notAField = " is not a field of this request"
+
+func isUnknownField(err *api.Error) bool {
+	return strings.HasPrefix(err.Message, strconv.Quote(err.Field)+notAField)
+}
+
 func unknownField(name string, known []string) *api.Error {
 	const longestShown = 64
 	name = fmt.Sprintf("%.*s", longestShown, name)
-	message := fmt.Sprintf("%q is not a field of this request, which has none", name)
+	hint := ", which has none"
 	if len(known) > 0 {
-		message = fmt.Sprintf("%q is not a field of this request; the fields are %s", name, strings.Join(known, ", "))
+		hint = "; the fields are " + strings.Join(known, ", ")
 	}
 	if meant := strings.ToLower(name) + "_ms"; slices.Contains(known, meant) {
-		message = fmt.Sprintf("%q is not a field of this request; use %s, in milliseconds", name, meant)
+		hint = "; use " + meant + ", in milliseconds"
 	}
-	return &api.Error{Code: api.CodeInvalid, Field: name, Message: message}
+	return &api.Error{Code: api.CodeInvalid, Field: name, Message: strconv.Quote(name) + notAField + hint}
 }
 
-func decodeJSON(body []byte, into any) *api.Error {
+func decodeJSON(body []byte, into any, options ...jsontext.Options) *api.Error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return service.Refusal(api.CodeInvalid, "the body is empty: send a JSON object, with the fields %s", strings.Join(namesOf(reflect.TypeOf(into).Elem()), ", "))
 	}
 	d := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(d)
-	d.Reset(bytes.NewBuffer(body))
+	d.Reset(bytes.NewBuffer(body), options...)
 	if err := decodeValue(d, "", reflect.ValueOf(into).Elem()); err != nil {
 		return err
 	}
@@ -79,6 +86,14 @@ func decodeJSON(body []byte, into any) *api.Error {
 // decodeValue reads the field's value, or for "" the whole body.
 func decodeValue(d *jsontext.Decoder, field string, into reflect.Value) *api.Error {
 	into = allocate(into)
+	if into.Type() == reflect.TypeFor[jsontext.Value]() {
+		text, err := d.ReadValue()
+		if err != nil {
+			return malformed(field, err)
+		}
+		into.SetBytes(text.Clone())
+		return nil
+	}
 	token, err := d.ReadToken()
 	if err != nil {
 		return malformed(field, err)

@@ -44,7 +44,7 @@ type eventStream struct {
 // Start sends an id with no data. That is no event, but the reader can resume from it.
 func (e *eventStream) Start(after uint64) bool {
 	e.started = true
-	setContentType(e.w, "text/event-stream")
+	setStreamType(e.w, "text/event-stream")
 	fmt.Fprintf(&e.pending, "id: %d\n\n", after)
 	return e.send()
 }

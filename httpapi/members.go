@@ -47,7 +47,7 @@ func (s *Server) transferLeadership(r *request) *api.Error {
 
 func (s *Server) serveMembers(r *request, op service.MemberOp, member api.MemberRequest) *api.Error {
 	cluster, err := s.service.Members(r.Context(), &r.caller, service.MemberTask{Op: op, MemberRequest: member})
-	s.setLeaderHeader(r.w)
+	s.setClusterHeaders(r.w)
 	if err == nil {
 		writeJSON(r.w, http.StatusOK, cluster)
 	}

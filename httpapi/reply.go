@@ -53,6 +53,16 @@ func setContentType(w http.ResponseWriter, contentType string) {
 	h["Cache-Control"] = []string{"no-store"}
 }
 
+// setStreamType is setContentType for a reply whose parts must reach the caller
+// as they are written. X-Accel-Buffering turns off nginx's buffer, and
+// no-transform keeps a compressing proxy from collecting them.
+func setStreamType(w http.ResponseWriter, contentType string) {
+	h := w.Header()
+	h["Content-Type"] = []string{contentType}
+	h["Cache-Control"] = []string{"no-store, no-transform"}
+	h["X-Accel-Buffering"] = []string{"no"}
+}
+
 func newEncoder(w io.Writer) *json.Encoder {
 	e := json.NewEncoder(w)
 	e.SetEscapeHTML(false)

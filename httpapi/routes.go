@@ -79,11 +79,18 @@ func (s *Server) newRouter() *mux.Router {
 	})
 	router.PathPrefix("/ui/").Handler(ui.Handler()).Methods(http.MethodGet, http.MethodHead)
 	for _, path := range []string{"/", "/ui"} {
-		router.Handle(path, http.RedirectHandler("/ui/", http.StatusFound)).Methods(http.MethodGet, http.MethodHead)
+		router.HandleFunc(path, redirectToDashboard).Methods(http.MethodGet, http.MethodHead)
 	}
 	router.NotFoundHandler = http.HandlerFunc(s.noRoute)
 	router.MethodNotAllowedHandler = router.NotFoundHandler
 	return router
+}
+
+// redirectToDashboard sends a relative Location, which stays under a proxy's path
+// prefix. http.Redirect would make it absolute.
+func redirectToDashboard(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Location", "ui/")
+	w.WriteHeader(http.StatusFound)
 }
 
 func (s *Server) routeHandler(rt route) http.Handler {

@@ -5,8 +5,8 @@
 // Authorization, retries and forwarding belong to the service, and so hold for
 // every front. This package keeps what is particular to HTTP: routes, which come
 // from the service's table of calls; strict decoding (decode.go); the Host and
-// Origin checks that protect a node from web pages; and limits on connections
-// and bodies (connections.go, input.go). It also serves the dashboard, and hands
+// Origin checks that protect a node from web pages (browsers.go); and limits on
+// connections and bodies (connections.go, input.go). It also serves the dashboard, and hands
 // peers' connections to package raft.
 //
 // Programs that take locks use package client. What this package exports keeps
@@ -14,6 +14,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -58,8 +59,8 @@ type Config struct {
 	// are used only without Service.
 	DialLeader func(ctx context.Context, to raft.Peer) (net.Conn, error)
 	TLS        bool
-	// Hosts are this node's own names. Exposed says that it listens beyond
-	// loopback. See checkHost.
+	// Hosts are the names that the node answers to without keys.
+	// Exposed says that it listens beyond loopback. See checkHost.
 	Hosts   []string
 	Exposed bool
 
@@ -157,16 +158,20 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h[nodeHeader] = []string{s.node.Name()}
 	h["X-Content-Type-Options"] = []string{"nosniff"}
-	s.setLeaderHeader(w)
-	if err := s.origins.Check(r); err != nil {
-		writeError(w, service.Forbidden("a web page of another origin may not call this node"))
+	s.setClusterHeaders(w)
+	if err := cmp.Or(s.checkOrigin(r), s.checkCluster(r)); err != nil {
+		writeError(w, err)
 		return
 	}
 	s.router.ServeHTTP(w, r)
 }
 
-// setLeaderHeader lets a client go straight to the leader next time.
-func (s *Server) setLeaderHeader(w http.ResponseWriter) {
+// setClusterHeaders names the cluster, and the leader so that a client can go
+// straight there next time. Both can change while a request is held.
+func (s *Server) setClusterHeaders(w http.ResponseWriter) {
+	if cluster := s.node.Cluster(); cluster != "" {
+		w.Header()[clusterHeader] = []string{cluster}
+	}
 	if leader := s.node.View().Leader.Name; leader != "" {
 		w.Header()[leaderHeader] = []string{leader}
 	}

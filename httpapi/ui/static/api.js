@@ -42,7 +42,8 @@ async function call(path, query, init, signal) {
 
 async function send(path, query, init) {
   const given = Object.entries(query).filter(([, value]) => value !== "");
-  const headers = { ...init.headers };
+  // Picket-Dashboard shows the node that the call is same-origin, even if a proxy replaces Host.
+  const headers = { ...init.headers, "Picket-Dashboard": "1" };
   if (apiKey.get()) headers.Authorization = `Bearer ${apiKey.get()}`;
   const sent = Date.now();
   // The address is relative, so that a proxy may serve the node under a path.
