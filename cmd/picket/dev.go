@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/picketlock/picket/internal/daemon"
 	"github.com/picketlock/picket/internal/server"
 )
 
@@ -39,7 +40,9 @@ func dev(cmd *cobra.Command, config server.ClusterConfig) error {
 	}
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
-	config.Log = newLogger(cmd.ErrOrStderr(), slog.LevelWarn)
+	logs := daemon.NewLogWriter(cmd.ErrOrStderr())
+	defer logs.Close()
+	config.Log = newLogger(logs, slog.LevelWarn)
 	cluster, err := server.StartCluster(ctx, config)
 	if ctx.Err() != nil && err != nil {
 		return nil

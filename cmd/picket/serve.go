@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/picketlock/picket/internal/daemon"
 	"github.com/picketlock/picket/internal/server"
 	"github.com/picketlock/picket/internal/version"
 	"github.com/picketlock/picket/raft"
@@ -18,6 +19,7 @@ type serveFlags struct {
 	config server.Config
 	peers  string
 	dial   []string
+	hosts  []string
 	level  slog.Level
 }
 
@@ -28,8 +30,9 @@ func newServeCommand() *cobra.Command {
 		Short: "Run one node of a cluster",
 		Long: `Run one node. With no flags it is a cluster by itself, on loopback.
 
-The same command line serves a first start, a restart and a replaced disk.
-SIGTERM hands over the lead, lets calls finish, and exits.`,
+Use the same flags when you first start a node, restart it or replace its disk.
+SIGTERM transfers leadership, lets calls finish, and exits. SIGHUP reads the
+keys, certificates and cluster secret again.`,
 		Example: `  picket serve
   picket serve --name n1 --listen 0.0.0.0:7400 --data-dir /var/lib/picket \
     --peers n1=10.0.0.1:7400,n2=10.0.0.2:7400,n3=10.0.0.3:7400 \
@@ -45,10 +48,12 @@ SIGTERM hands over the lead, lets calls finish, and exits.`,
 	flags.StringVar(&f.peers, "peers", "", "every node, this one too, as a `list` of NAME=HOST:PORT")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "a PEM `file` with the node's certificate; turns on TLS")
 	flags.StringVar(&c.TLSKey, "tls-key", "", "a PEM `file` with the certificate's key")
+	flags.TextVar(&c.TLSMode, "tls-mode", server.TLSRequire, "to turn TLS on in a running cluster, set this `mode` to allow, then prefer, then require")
 	flags.StringVar(&c.CAFile, "ca-file", "", "a PEM `file` of authorities to trust for peers (default: the system's)")
 	flags.StringVar(&c.KeysFile, "keys-file", "", "a `file` made by picket keys; turns on API keys")
 	flags.StringVar(&c.ClusterSecretFile, "cluster-secret-file", "", "a `file` with the secret that nodes prove to each other")
 	flags.BoolVar(&c.Insecure, "insecure", false, "listen beyond loopback without keys or a cluster secret")
+	flags.StringArrayVar(&f.hosts, "allowed-hosts", nil, "without keys, a `list` of more host names to answer to, such as a proxy's")
 	flags.Uint64Var(&c.TokenFloor, "token-floor", 0, "when forming a cluster, make every token higher than this")
 	durationVar(flags, &c.HoldOff, "hold-off", 0, "when forming a cluster, grant nothing for this long")
 	durationVar(flags, &c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "the silence after which a leader is replaced")
@@ -68,7 +73,7 @@ func (f *serveFlags) parse(cmd *cobra.Command) (err error) {
 			return usagef("--%s must be above zero", name)
 		}
 	}
-	if f.config.Peers, err = raft.ParsePeers(f.peers); err != nil {
+	if f.config.Peers, err = raft.ParsePeers(withoutBOM(f.peers)); err != nil {
 		return usagef("--peers: %w", err)
 	}
 	// An unset variable in a script or a template must not make each node a
@@ -81,11 +86,15 @@ func (f *serveFlags) parse(cmd *cobra.Command) (err error) {
 			return usagef("--%s is empty: name a file, or leave the flag out", name)
 		}
 	}
-	if f.config.Dial, err = raft.ParsePeers(strings.Join(f.dial, ",")); err != nil {
+	if f.config.Dial, err = raft.ParsePeers(withoutBOM(strings.Join(f.dial, ","))); err != nil {
 		return usagef("--dial: %w", err)
 	}
+	f.config.AllowedHosts = strings.Fields(strings.ReplaceAll(withoutBOM(strings.Join(f.hosts, ",")), ",", " "))
 	return asUsage(f.config.Check())
 }
+
+// withoutBOM is for a list that was read from files, as in --peers "$(cat peers)".
+func withoutBOM(list string) string { return strings.ReplaceAll(list, "\uFEFF", "") }
 
 func (f *serveFlags) serve(cmd *cobra.Command) error {
 	if err := f.parse(cmd); err != nil {
@@ -93,14 +102,22 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	}
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
-	log := newLogger(cmd.ErrOrStderr(), f.level)
-	f.config.Log = log
+	signals := daemon.CatchSignals()
+	logs := daemon.NewLogWriter(cmd.ErrOrStderr())
+	defer logs.Close()
+	cmd.SetErr(logs) // so that printing the final error cannot block either
+	log := newLogger(logs, f.level)
+	f.config.Log, f.config.LogDropped = log, logs.Dropped
 	node, err := server.Start(f.config)
 	if errors.Is(err, server.ErrExposed) {
 		return usageError{err}
 	} else if err != nil {
 		return err
 	}
+	defer signals.OnHangup(func() {
+		node.Reload()
+		log.Info("read the files again, on SIGHUP")
+	})()
 	log.Info("listening", "name", f.config.Name, "address", node.Addr(), "data", f.config.DataDir, "version", version.String())
 	select {
 	case <-ctx.Done():

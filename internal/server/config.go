@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/picketlock/picket/api"
@@ -52,6 +53,9 @@ type Config struct {
 	TLSCert, TLSKey, CAFile     string
 	KeysFile, ClusterSecretFile string
 	Insecure                    bool
+	TLSMode                     TLSMode
+	// AllowedHosts are more names that a node without keys answers to.
+	AllowedHosts []string
 
 	TokenFloor uint64
 	HoldOff    time.Duration
@@ -62,6 +66,8 @@ type Config struct {
 
 	// Log may be nil, for none.
 	Log *slog.Logger
+	// LogDropped counts the lines that Log has lost. It may be nil.
+	LogDropped func() uint64
 	// Wall and DiskFault are for tests: see raft.Config. No flag sets them.
 	Wall      func() time.Time
 	DiskFault func() error
@@ -97,6 +103,10 @@ func (c Config) Check() error {
 		return errors.New("--data-dir must name a folder")
 	case (c.TLSCert == "") != (c.TLSKey == ""), c.CAFile != "" && c.TLSCert == "":
 		return errors.New("TLS needs both --tls-cert and --tls-key")
+	case c.TLSMode != TLSRequire && c.TLSCert == "":
+		return errors.New("--tls-mode needs --tls-cert and --tls-key")
+	case slices.ContainsFunc(c.AllowedHosts, func(host string) bool { return strings.ContainsAny(host, "/*") }):
+		return fmt.Errorf("--allowed-hosts takes exact host names, such as picket.example.com, not %q", c.AllowedHosts)
 	case c.TokenFloor > maxTokenFloor:
 		return fmt.Errorf("--token-floor must be at most %d, since tokens stay below 2^53", uint64(maxTokenFloor))
 	case c.HoldOff > 2*api.MaxDuration:

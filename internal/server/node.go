@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"regexp"
-	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +29,7 @@ const (
 // Node is a running node.
 type Node struct {
 	listener net.Listener
+	security security
 	raft     *raft.Node
 	http     *httpapi.Server
 
@@ -95,7 +95,7 @@ func (n *Node) wire(c *Config) error {
 			c.Peers[0].Address = loopback(bound.Port)
 		}
 	}
-	registry := newRegistry(security)
+	registry := newRegistry(c, security)
 	n.raft, err = raft.Open(raft.Config{
 		Name: c.Name, DataDir: c.DataDir, Peers: c.Peers, Dial: security.dialer(c.Dial, "http/1.1"), Secret: security.secret,
 		TokenFloor: c.TokenFloor, HoldOff: c.HoldOff,
@@ -105,25 +105,20 @@ func (n *Node) wire(c *Config) error {
 	if err != nil {
 		return err
 	}
-	n.listener = security.wrap(n.listener)
+	n.security, n.listener = security, security.wrap(n.listener)
 	locks := service.New(service.Config{
-		Node: service.RaftNode(n.raft), Forwarder: forward.New(n.raft, security.dialer(c.Dial, "h2"), security.certs != nil),
+		Node: service.RaftNode(n.raft), Forwarder: forward.New(n.raft, security.dialer(c.Dial, "h2"), security.dialsTLS()),
 		Keys: security.keys, MaxWaits: c.MaxWaits, Metrics: registry,
 	})
 	n.http = httpapi.New(httpapi.Config{
 		Node: n.raft, Service: locks,
-		Hosts: []string{hostOf(c.Listen), hostOf(addressIn(c.Peers, c.Name))}, Exposed: exposed,
+		Hosts: append([]string{c.Listen, addressIn(c.Peers, c.Name)}, c.AllowedHosts...), Exposed: exposed,
 		MaxConnections: c.MaxConnections, Metrics: registry, Log: c.Log,
 	})
 	return nil
 }
 
-func hostOf(address string) string {
-	host, _, _ := net.SplitHostPort(address)
-	return strings.ToLower(strings.TrimSuffix(host, "."))
-}
-
-func newRegistry(security security) *prometheus.Registry {
+func newRegistry(c *Config, security security) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	liveHeap := collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)}
 	registry.MustRegister(
@@ -134,6 +129,11 @@ func newRegistry(security security) *prometheus.Registry {
 		registry.MustRegister(prometheus.NewGaugeFunc(
 			prometheus.GaugeOpts{Name: "picket_tls_cert_expiry_timestamp_seconds", Help: "When the certificate in use ends, in Unix time."},
 			func() float64 { return float64(security.certs.Expiry().Unix()) }))
+	}
+	if dropped := c.LogDropped; dropped != nil {
+		registry.MustRegister(prometheus.NewCounterFunc(
+			prometheus.CounterOpts{Name: "picket_log_lines_dropped_total", Help: "Log lines that were lost because the log's reader was stalled or gone."},
+			func() float64 { return float64(dropped()) }))
 	}
 	return registry
 }
@@ -172,6 +172,10 @@ func (n *Node) run() {
 
 // Addr returns the HOST:PORT on which the node listens.
 func (n *Node) Addr() string { return n.listener.Addr().String() }
+
+// Reload reads the node's keys, certificates and cluster secret again. A file
+// that has turned bad is logged, and its last good contents stay in use.
+func (n *Node) Reload() { n.security.reload() }
 
 // Ready reports whether the node has caught up with a leader.
 func (n *Node) Ready() bool { return n.raft.Ready() }

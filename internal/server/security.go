@@ -22,15 +22,17 @@ var ErrExposed = errors.New("give --keys-file and --cluster-secret-file, or --in
 // security is what a node's files of keys and certificates hold. Each part is
 // nil if it is off.
 type security struct {
-	certs  *certs.Source
-	keys   *keys.Ring
-	secret []byte
+	certs   *certs.Source
+	keys    *keys.Ring
+	secret  []byte
+	tlsMode TLSMode
 }
 
 func loadSecurity(c *Config, exposed bool) (s security, err error) {
 	if exposed && !c.Insecure && (c.KeysFile == "" || c.ClusterSecretFile == "") {
 		return s, fmt.Errorf("--listen %s is beyond loopback: %w", c.Listen, ErrExposed)
 	}
+	s.tlsMode = c.TLSMode
 	if c.TLSCert != "" {
 		if s.certs, err = certs.Load(c.TLSCert, c.TLSKey, c.CAFile, c.Log); err != nil {
 			return s, err
@@ -49,6 +51,9 @@ func loadSecurity(c *Config, exposed bool) (s security, err error) {
 			return s, fmt.Errorf("--cluster-secret-file %s must hold at least %d characters: picket keys secret makes one", c.ClusterSecretFile, minSecretBytes)
 		}
 	}
+	if s.tlsMode != TLSRequire {
+		c.Log.Warn("until --tls-mode is require, this node also accepts connections without TLS")
+	}
 	switch {
 	case s.keys != nil && s.secret == nil:
 		c.Log.Warn("without --cluster-secret-file, whoever can reach this port can pose as a node, and needs no key")
@@ -65,15 +70,30 @@ func (s security) wrap(l net.Listener) net.Listener {
 	}
 	config := s.certs.Server()
 	config.NextProtos = []string{"h2", "http/1.1"}
+	if s.tlsMode != TLSRequire {
+		return optionalTLSListener{l, config}
+	}
 	return tls.NewListener(l, config)
 }
+
+// reload reads the files again.
+func (s security) reload() {
+	if s.certs != nil {
+		s.certs.Reload()
+	}
+	if s.keys != nil {
+		s.keys.Reload()
+	}
+}
+
+func (s security) dialsTLS() bool { return s.certs != nil && s.tlsMode != TLSAllow }
 
 // dialer reaches other nodes, for one protocol. It resolves names at each dial,
 // and never goes through a proxy.
 func (s security) dialer(overrides []Peer, protocol string) func(context.Context, Peer) (net.Conn, error) {
 	return func(ctx context.Context, to Peer) (net.Conn, error) {
 		address := cmp.Or(addressIn(overrides, to.Name), to.Address)
-		if s.certs == nil {
+		if !s.dialsTLS() {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 		config := s.certs.Client()
