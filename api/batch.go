@@ -1,5 +1,7 @@
 package api
 
+import "encoding/json"
+
 // Batch is the body of POST /v1/batch. Its calls are independent, and may take
 // effect in any order. The reply is one Answer a line, each sent as soon as it
 // is ready.
@@ -22,6 +24,45 @@ type Call struct {
 	Lock         *LockRequest     `json:"lock,omitzero"`
 	Locks        *LocksRequest    `json:"locks,omitzero"`
 	Events       *EventsRequest   `json:"events,omitzero"`
+	Claim        *IDRequest       `json:"claim,omitzero"`
+	// Change is a renewal that also sets the claim's TTL or value. In JSON it is
+	// "renew", as Renew is, and Answer.Renew answers it.
+	Change *RenewRequest `json:"-"`
+}
+
+// plainCall is Call without its JSON methods.
+type plainCall Call
+
+// renewCall is the JSON form of a Call. Its Renew hides that of plainCall.
+type renewCall struct {
+	plainCall
+	Renew *RenewRequest `json:"renew,omitzero"`
+}
+
+// MarshalJSON writes Change as "renew".
+func (c Call) MarshalJSON() ([]byte, error) {
+	if c.Change == nil {
+		return json.Marshal((*plainCall)(&c))
+	}
+	return json.Marshal(renewCall{plainCall(c), c.Change})
+}
+
+// UnmarshalJSON reads "renew" into Renew if it has only an id, and otherwise
+// into Change.
+func (c *Call) UnmarshalJSON(data []byte) error {
+	wire := renewCall{plainCall: plainCall(*c)}
+	if err := json.Unmarshal(data, &wire); err != nil {
+		return err
+	}
+	*c = Call(wire.plainCall)
+	switch r := wire.Renew; {
+	case r == nil:
+	case *r == RenewRequest{ID: r.ID}:
+		c.Renew = &IDRequest{ID: r.ID}
+	default:
+		c.Change = r
+	}
+	return nil
 }
 
 // Answer is the outcome of the batch's call at Index. Either Error is set, or
@@ -42,4 +83,5 @@ type Answer struct {
 	Lock         *LockView       `json:"lock,omitzero"`
 	Locks        *LockPage       `json:"locks,omitzero"`
 	Events       *EventPage      `json:"events,omitzero"`
+	Claim        *ClaimView      `json:"claim,omitzero"`
 }

@@ -37,6 +37,9 @@ type AcquireRequest struct {
 	Label string `json:"label,omitempty"`
 	// Value is published for as long as the claim holds.
 	Value string `json:"value,omitempty"`
+	// Permits is how many of the semaphore's Limit places the claim takes; nil
+	// means 1.
+	Permits *int64 `json:"permits,omitempty"`
 }
 
 // Names returns the locks that the request asks for, from whichever field.
@@ -56,10 +59,16 @@ type Grant struct {
 	// LeaseMs counts from the moment that the request was sent, never from the
 	// reply. It includes the time spent waiting.
 	LeaseMs int64 `json:"lease_ms"`
+	// TTLMs is the claim's TTL, or its session's. It can be zero, for unknown,
+	// if the leader runs a release that does not report it.
+	TTLMs int64 `json:"ttl_ms,omitzero"`
+	// MaxHoldLeftMs is when the maximum hold ends the claim, counted as LeaseMs
+	// is. It is nil if the claim has no maximum hold.
+	MaxHoldLeftMs *int64 `json:"max_hold_left_ms,omitempty"`
 }
 
-// IDRequest names a claim or a session. It is the body of POST /v1/release
-// and POST /v1/renew.
+// IDRequest names a claim or a session. It is the body of POST /v1/release,
+// and of a POST /v1/renew that changes nothing but the deadline.
 type IDRequest struct {
 	ID string `json:"id"`
 }
@@ -69,12 +78,57 @@ type Released struct {
 	Released bool `json:"released"`
 }
 
+// RenewRequest is the body of POST /v1/renew. With TTLMs or Value it is a
+// change: see Call.Change.
+type RenewRequest struct {
+	ID string `json:"id"`
+	// TTLMs is the claim's TTL from now on. A deadline that was already reported
+	// never moves back. A session's claim has no TTL of its own to set.
+	TTLMs *int64 `json:"ttl_ms,omitempty"`
+	// Value replaces the published value. A pointer to "" clears it.
+	Value *string `json:"value,omitempty"`
+	// Seq numbers the claim's changes, rising from 1. A change whose number is
+	// not above the last one applied is not applied, so a late duplicate cannot
+	// undo a newer change. If nil, the node takes the next number.
+	Seq *uint64 `json:"seq,omitempty"`
+}
+
 // Renewal answers the renewal of a claim.
 type Renewal struct {
 	Locks []string `json:"locks"`
 	Token uint64   `json:"token"`
 	// LeaseMs counts from the moment that the request was sent.
 	LeaseMs int64 `json:"lease_ms"`
+	// TTLMs and MaxHoldLeftMs are as in Grant.
+	TTLMs         int64  `json:"ttl_ms,omitzero"`
+	MaxHoldLeftMs *int64 `json:"max_hold_left_ms,omitempty"`
+	// Seq is the number of the last change that was applied, or zero.
+	Seq uint64 `json:"seq,omitzero"`
+}
+
+// ClaimState says whether a claim has its locks yet.
+type ClaimState string
+
+// The states of a claim that has not ended.
+const (
+	ClaimWaiting ClaimState = "waiting"
+	ClaimHolding ClaimState = "holding"
+)
+
+// ClaimView answers GET /v1/claims/{id}. Reading it renews nothing.
+type ClaimView struct {
+	Locks []string   `json:"locks"`
+	Mode  Mode       `json:"mode"`
+	State ClaimState `json:"state"`
+	// Lock and Position are a waiter's: its place, from 1, in the queue of Lock.
+	Lock     string `json:"lock,omitempty"`
+	Position int    `json:"position,omitzero"`
+	// The other fields are a holder's. LeaseMs and MaxHoldLeftMs are what is left.
+	Token         uint64 `json:"token,omitzero"`
+	TTLMs         int64  `json:"ttl_ms,omitzero"`
+	LeaseMs       int64  `json:"lease_ms,omitzero"`
+	MaxHoldLeftMs *int64 `json:"max_hold_left_ms,omitempty"`
+	Seq           uint64 `json:"seq,omitzero"`
 }
 
 // ValidateRequest is the query of GET /v1/validate.

@@ -12,6 +12,7 @@ const (
 	EventGranted EventType = "granted" // it began to hold
 	EventEnded   EventType = "ended"   // it stopped holding
 	EventFreed   EventType = "freed"   // the minimum hold that outlasted it is over
+	EventUpdated EventType = "updated" // it published another value
 )
 
 // Event is one entry of the history.
@@ -38,6 +39,8 @@ type Event struct {
 	MinHoldLeftMs int64 `json:"min_hold_left_ms,omitzero"`
 	// Revocation goes with ReasonRevoked.
 	Revocation *Revocation `json:"revocation,omitempty"`
+	// Permits is set if the claim takes more than one place in a semaphore.
+	Permits int64 `json:"permits,omitzero"`
 }
 
 // Revocation says who revoked a claim, and why.

@@ -21,7 +21,8 @@ type LockView struct {
 	HolderCount int      `json:"holder_count"`
 	WaiterCount int      `json:"waiter_count"`
 	// Revision never falls, and rises whenever a holder or a waiter comes or
-	// goes. A free lock has no state, so it shows the cluster's revision.
+	// goes, or a holder's value changes. A free lock has no state, so it shows
+	// the cluster's revision.
 	Revision uint64 `json:"revision"`
 }
 
@@ -40,6 +41,8 @@ type Holder struct {
 	// Ended marks a claim that is over, but whose minimum hold still blocks
 	// the lock. It has no Value and does not validate.
 	Ended bool `json:"ended,omitzero"`
+	// Permits is set if the claim takes more than one place in a semaphore.
+	Permits int64 `json:"permits,omitzero"`
 }
 
 // Waiter is a claim in a lock's queue.
@@ -53,6 +56,8 @@ type Waiter struct {
 	Since time.Time `json:"since"`
 	// WaitMs is what is left of the wait.
 	WaitMs int64 `json:"wait_ms"`
+	// Permits is set if the claim takes more than one place in a semaphore.
+	Permits int64 `json:"permits,omitzero"`
 }
 
 // LocksRequest is the query of GET /v1/locks.

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,8 @@ func (c *Call) Check() *Error {
 	switch {
 	case c.Acquire != nil:
 		return c.Acquire.check()
+	case c.Change != nil:
+		return c.Change.check()
 	case c.Validate != nil:
 		return cmp.Or(checkName("lock", c.Validate.Lock), checkToken(c.Validate.Token))
 	case c.Revoke != nil:
@@ -29,16 +32,16 @@ func (c *Call) Check() *Error {
 		return cmp.Or(checkOptionalID("after", c.Sessions.After), checkPageSize(c.Sessions.Limit))
 	case c.Lock != nil:
 		r := c.Lock
-		return cmp.Or(checkName("name", r.Name), checkMs("wait_ms", &r.WaitMs, 0),
+		return cmp.Or(checkName("name", r.Name), checkRevision(r.After), checkMs("wait_ms", &r.WaitMs, 0),
 			refuse(r.WaitMs > 0 && r.After == nil, "wait_ms", "needs after, the revision of an earlier answer"))
 	case c.Locks != nil:
 		r := c.Locks
 		return cmp.Or(checkText("prefix", r.Prefix, MaxNameBytes), checkText("after", r.After, MaxNameBytes), checkPageSize(r.Limit))
 	case c.Events != nil:
-		return cmp.Or(checkText("prefix", c.Events.Prefix, MaxNameBytes), checkPageSize(c.Events.Limit))
+		return cmp.Or(checkText("prefix", c.Events.Prefix, MaxNameBytes), checkRevision(c.Events.After), checkPageSize(c.Events.Limit))
 	}
-	if r := cmp.Or(c.Release, c.Renew, c.RenewSession, c.CloseSession, c.Session); r != nil {
-		return cmp.Or(refuse(r.ID == "", "id", "is required"), checkOptionalID("id", r.ID))
+	if r := cmp.Or(c.Release, c.Renew, c.RenewSession, c.CloseSession, c.Session, c.Claim); r != nil {
+		return checkID(r.ID)
 	}
 	return invalid("calls", `must each name one call, as in {"release":{"id":"…"}}`)
 }
@@ -54,6 +57,7 @@ func (r *AcquireRequest) check() *Error {
 		checkMs("min_hold_ms", &r.MinHoldMs, 0),
 		checkMs("max_hold_ms", r.MaxHoldMs, time.Millisecond),
 		checkRange("limit", r.Limit, 1, maxLimit),
+		r.checkPermits(),
 		checkRange("priority", &r.Priority, -maxPriority, maxPriority),
 		checkText("owner", r.Owner, MaxLabelBytes),
 		checkText("label", r.Label, MaxLabelBytes),
@@ -64,6 +68,32 @@ func (r *AcquireRequest) check() *Error {
 		refuse(r.Limit != nil && !shared, "limit", `needs "mode":"shared"`),
 		refuse(r.Owner != "" && !inSession, "owner", "needs session"),
 		refuse(r.MinHoldMs > 0 && (shared || r.Owner != ""), "min_hold_ms", "is for exclusive claims with no owner"),
+	)
+}
+
+func (r *AcquireRequest) checkPermits() *Error {
+	switch {
+	case r.Permits == nil:
+		return nil
+	case r.Limit == nil:
+		return invalid("permits", "needs limit, the size of the semaphore")
+	case *r.Permits < 1 || *r.Permits > *r.Limit:
+		return invalid("permits", fmt.Sprintf("must be from 1 to limit, which is %d, not %d", *r.Limit, *r.Permits))
+	}
+	return nil
+}
+
+func (r *RenewRequest) check() *Error {
+	var badValue *Error
+	if r.Value != nil {
+		badValue = checkText("value", *r.Value, MaxValueBytes)
+	}
+	return cmp.Or(
+		checkID(r.ID),
+		checkMs("ttl_ms", r.TTLMs, MinTTL),
+		badValue,
+		refuse(r.Seq != nil && (*r.Seq == 0 || *r.Seq > MaxToken), "seq", "must be a whole number from 1 to 2^53-1"),
+		refuse(r.Seq != nil && r.TTLMs == nil && r.Value == nil, "seq", "numbers a change, so it needs ttl_ms or value"),
 	)
 }
 
@@ -109,6 +139,10 @@ func checkText(field, text string, maxBytes int) *Error {
 	return refuse(!utf8.ValidString(text), field, "must be valid UTF-8")
 }
 
+func checkID(id string) *Error {
+	return cmp.Or(refuse(id == "", "id", "is required"), checkOptionalID("id", id))
+}
+
 func checkOptionalID(field, id string) *Error {
 	if id != "" && (len(id) < minIDLength || len(id) > maxIDLength || strings.ContainsFunc(id, notInID)) {
 		return invalid(field, fmt.Sprintf("must be %d to %d characters from A-Z, a-z, 0-9, _ and -, such as a UUID", minIDLength, maxIDLength))
@@ -122,6 +156,10 @@ func notInID(r rune) bool {
 
 func checkToken(token uint64) *Error {
 	return refuse(token == 0 || token > MaxToken, "token", "must be a grant's token: a whole number from 1 to 2^53-1")
+}
+
+func checkRevision(after *uint64) *Error {
+	return refuse(after != nil && *after > math.MaxInt64, "after", "is far out of range: it must be a revision from an earlier answer")
 }
 
 func checkPageSize(size *int64) *Error { return checkRange("limit", size, 1, MaxPageSize) }
