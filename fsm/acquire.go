@@ -41,12 +41,15 @@ func (s *State) acquire(cmd *Command) Result {
 // of its locks, and its owner, that do not exist yet. insert adds them all.
 func (s *State) newClaim(cmd *Command, sess *session) *claim {
 	c := &claim{
-		id: cmd.ID, key: cmd.Caller.Key, label: cmd.Label, value: cmd.Value,
+		id: cmd.ID, key: cmd.Caller.Key, label: cmd.Label,
 		locks: make([]*lock, len(cmd.Locks)), session: sess,
-		ttl: cmd.TTL, minHold: cmd.MinHold, maxHold: cmd.MaxHold,
-		limit: cmd.Limit, priority: cmd.Priority, shared: cmd.Shared,
-		timer:    timer{arrival: s.lastArrival + 1},
-		progress: progress{phase: waiting, blocker: noBlocker, began: s.now, beganWall: s.entry.Wall, until: s.now + cmd.Wait},
+		minHold: cmd.MinHold, maxHold: cmd.MaxHold,
+		limit: cmd.Limit, priority: cmd.Priority,
+		timer: timer{arrival: s.lastArrival + 1},
+		progress: progress{
+			value: cmd.Value, ttl: cmd.TTL, shared: cmd.Shared, permits: cmd.permits(),
+			phase: waiting, blocker: noBlocker, began: s.now, beganWall: s.entry.Wall, until: s.now + cmd.Wait,
+		},
 	}
 	if sess != nil {
 		c.key, c.label, c.owner = sess.key, cmp.Or(c.label, sess.label), sess.ownerNamed(cmd.Owner)
@@ -121,8 +124,11 @@ func (s *State) reenter(c *claim, cmd *Command) Result {
 	if !c.shared && first.exclusives == 0 {
 		return s.refuse(cmd, outcomeDeadlock, selfDeadlock(c, first, "holds %s as shared and cannot upgrade; release it, then acquire it as exclusive"))
 	}
+	if c.permits > first.permitsOf(token) {
+		return s.refuse(cmd, outcomeDeadlock, selfDeadlock(c, first, "holds %s with fewer permits and cannot add to them; release it, then acquire them all at once"))
+	}
 	for _, l := range c.locks {
-		if l.tokens > l.capacity(c.limit) {
+		if l.permits > l.capacity(c.limit) {
 			return s.refuse(cmd, outcomeBusy, s.busy(l))
 		}
 	}
@@ -177,7 +183,7 @@ func (s *State) retryLive(c *claim, cmd *Command) Result {
 	switch {
 	case !cmd.Caller.mayUse(c.key):
 		return Result{Refusal: forbidden("claim")}
-	case c.shared != cmd.Shared || c.sessionID() != cmd.Session || !sameNames(c.names(), cmd.Locks):
+	case c.shared != cmd.Shared || c.permits != cmd.permits() || c.sessionID() != cmd.Session || !sameNames(c.names(), cmd.Locks):
 		return Result{Refusal: idReused()}
 	case c.phase == holding:
 		return c.granted()
@@ -211,7 +217,11 @@ func sameNames(a, b []string) bool {
 // WouldQueue reports whether the command, if it applied now, would just join
 // the back of a queue. The leader may delay such a command to batch it with others.
 func (s *State) WouldQueue(cmd *Command) bool {
-	if cmd.Op != OpAcquire || cmd.Wait == 0 || cmd.Owner != "" || s.claims[cmd.ID] != nil {
+	if cmd.Op != OpAcquire || cmd.Wait == 0 || s.claims[cmd.ID] != nil {
+		return false
+	}
+	// An owner with other claims may re-enter the lock, or be refused at once.
+	if sess, ok := s.sessions.Get(cmd.Session); ok && sess.owners[cmd.Owner] != nil {
 		return false
 	}
 	l, _ := s.locks.Get(cmd.Locks[0])

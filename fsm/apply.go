@@ -66,6 +66,13 @@ func (s *State) Apply(logTerm uint64, e *Entry) Output {
 func (s *State) budgetExhausted() bool { return s.work >= s.entry.Budget }
 
 func (s *State) run(cmd *Command) Result {
+	// No log holds a command of format 2 before the switch, but an entry that was
+	// never encoded can. The state must stay one that format 1 can store.
+	if s.format < 2 && (cmd.Permits > 1 || cmd.Change != Change{}) {
+		if err := cmd.validate(s.format); err != nil {
+			return Result{Refusal: err}
+		}
+	}
 	switch cmd.Op {
 	case OpAcquire:
 		return s.acquire(cmd)

@@ -28,9 +28,11 @@ type rig struct {
 	room    int // for more claims in that session
 }
 
-func newRig(tb testing.TB) *rig {
+func newRig(tb testing.TB) *rig { return newRigOfFormat(tb, fsm.MaxFormat) }
+
+func newRigOfFormat(tb testing.TB, format int) *rig {
 	r := &rig{tb: tb, state: fsm.New()}
-	r.state.Apply(1, &fsm.Entry{Term: 1, Open: true, Budget: serverBudget})
+	r.state.Apply(1, &fsm.Entry{Format: format, Term: 1, Open: true, Budget: serverBudget})
 	return r
 }
 
@@ -134,6 +136,12 @@ var queueKinds = []struct {
 	{"semaphore", func(r *rig) (fsm.Command, []string) {
 		cmd := r.claim("hot")
 		cmd.Shared, cmd.Limit = true, 1
+		return cmd, nil
+	}},
+	// Each takes more than half of the limit, so one release admits one waiter.
+	{"permits", func(r *rig) (fsm.Command, []string) {
+		cmd := r.claim("hot")
+		cmd.Shared, cmd.Limit, cmd.Permits = true, 1000, int32(501+r.ids*7919%500)
 		return cmd, nil
 	}},
 	{"priority", func(r *rig) (fsm.Command, []string) {

@@ -34,21 +34,25 @@ func (ck *checker) that(ok bool, format string, args ...any) {
 func (ck *checker) holders(s *State, l *lock, all map[*claim]bool) {
 	ck.that(!l.idle(), "idle lock %s is kept", l.name)
 	ck.that(l.revision > 0 && l.revision <= s.history.revision, "%s has revision %d", l.name, l.revision)
-	tokens, exclusives := map[uint64]*claim{}, 0
+	tokens, permitsOf, exclusives := map[uint64]*claim{}, map[uint64]int32{}, 0
 	for c := range l.holders.from(nil) {
 		all[c] = true
 		ck.that(c.phase != waiting && c.token > 0 && c.token <= s.lastToken && slices.Contains(c.locks, l), "%s has a false holder %s", l.name, c.id)
 		if other := tokens[c.token]; other != nil {
 			ck.that(c.owner != nil && c.owner == other.owner, "%s and %s share a token but not an owner", c.id, other.id)
 		}
-		tokens[c.token] = c
+		tokens[c.token], permitsOf[c.token] = c, max(permitsOf[c.token], c.permits)
 		if !c.shared {
 			exclusives++
 		}
-		ck.that(c.limit == 0 || (l.tokens <= c.limit && l.capacity(0) <= c.limit), "%s has %d holders, over the limit of %s", l.name, l.tokens, c.id)
+		ck.that(c.limit == 0 || (l.permits <= c.limit && l.capacity(0) <= c.limit), "%s has %d permits held, over the limit of %s", l.name, l.permits, c.id)
+	}
+	var permits int32
+	for _, n := range permitsOf {
+		permits += n
 	}
 	ck.that(exclusives == 0 || len(tokens) == 1, "%s has conflicting holders", l.name)
-	ck.that(int(l.tokens) == len(tokens) && int(l.exclusives) == exclusives, "%s miscounts its holders", l.name)
+	ck.that(int(l.tokens) == len(tokens) && l.permits == permits && int(l.exclusives) == exclusives, "%s miscounts its holders", l.name)
 	ck.that(s.holdOff == 0 || len(tokens) == 0, "%s is held during the hold-off", l.name)
 }
 

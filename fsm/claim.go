@@ -24,18 +24,15 @@ type claim struct {
 	id    string
 	key   string
 	label string
-	value string
 	locks []*lock
 	// A claim in phase inMinHold keeps these pointers, but has left its session.
 	session *session
 	owner   *owner
 
-	ttl      time.Duration
 	minHold  time.Duration
 	maxHold  time.Duration
 	limit    int32
 	priority int32
-	shared   bool
 
 	timer
 	progress
@@ -43,7 +40,10 @@ type claim struct {
 
 // progress is the part of a claim that changes.
 type progress struct {
-	token uint64 // zero while waiting
+	value     string
+	ttl       time.Duration
+	changeSeq uint64 // the number of the last Change applied
+	token     uint64 // zero while waiting
 	// began and beganWall are the time of arrival, and later of the grant.
 	began     time.Duration
 	beganWall int64
@@ -57,14 +57,23 @@ type progress struct {
 	// blocked set it therefore is. A waiter that could be granted but for
 	// being disconnected has noBlocker.
 	blocker int8
+
+	// These two never change. Here they fill padding, which keeps a claim within
+	// the allocator's 208-byte size class.
+	shared  bool
+	permits int32 // at least 1
 }
 
 // precedes is the total order of claims. Among waiters, whose tokens are zero, it
 // is the order of service on every lock, so that claims on several locks
-// cannot deadlock each other. Among holders it groups re-entries.
+// cannot deadlock each other. Among holders it groups re-entries, with the
+// one that has the most permits first.
 func precedes(a, b *claim) bool {
 	if a.token != b.token {
 		return a.token < b.token
+	}
+	if a.token != 0 && a.permits != b.permits {
+		return a.permits > b.permits
 	}
 	if a.priority != b.priority {
 		return a.priority > b.priority
@@ -89,8 +98,11 @@ func (c *claim) leaseEnd() time.Duration {
 }
 
 // extend moves the end of a holder's own lease to a full TTL from now.
+//
+// Invariant: a deadline that a caller was told never moves back. After a change
+// to a shorter TTL, renewals leave the deadline alone until they pass it.
 func (c *claim) extend(now time.Duration) {
-	c.until = now + c.ttl
+	c.until = max(c.until, now+c.ttl)
 	if c.maxHold > 0 {
 		c.until = min(c.until, c.began+c.maxHold)
 	}
@@ -98,7 +110,23 @@ func (c *claim) extend(now time.Duration) {
 
 func (c *claim) atMaxHold() bool { return c.maxHold > 0 && c.until == c.began+c.maxHold }
 
-func (c *claim) granted() Result { return Result{Token: c.token, Deadline: c.leaseEnd()} }
+// granted describes a holder's grant.
+func (c *claim) granted() Result {
+	result := Result{Token: c.token, Deadline: c.leaseEnd(), TTL: c.ttl, Seq: c.changeSeq}
+	if c.session != nil {
+		result.TTL = c.session.ttl
+	} else if c.maxHold > 0 {
+		result.MaxHoldEnd = c.began + c.maxHold
+	}
+	return result
+}
+
+// position returns the lock that a waiter waits for, and its place in that
+// lock's queue, from 1.
+func (c *claim) position() (*lock, int) {
+	l := c.locks[max(c.blocker, 0)]
+	return l, l.queue.all.rank(c) + 1
+}
 
 func (c *claim) names() []string {
 	names := make([]string, len(c.locks))
@@ -127,4 +155,12 @@ func modeOf(shared bool) api.Mode {
 		return api.Shared
 	}
 	return api.Exclusive
+}
+
+// shownPermits returns permits as the API shows them: zero for the default of 1.
+func shownPermits(permits int32) int64 {
+	if permits > 1 {
+		return int64(permits)
+	}
+	return 0
 }

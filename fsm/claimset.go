@@ -89,6 +89,14 @@ func (s *claimSet) lastUpTo(c *claim) (found *claim) {
 	return found
 }
 
+// firstFrom returns the first member that does not come before c, or nil.
+func (s *claimSet) firstFrom(c *claim) *claim {
+	for member := range s.from(c) {
+		return member
+	}
+	return nil
+}
+
 // from yields, in order, the members that do not come before start; all of
 // them if start is nil. The set must not change meanwhile.
 func (s *claimSet) from(start *claim) iter.Seq[*claim] {

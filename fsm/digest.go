@@ -21,7 +21,7 @@ func (s *State) Digest() uint64 {
 // The state keeps sums of these digests. A sum does not depend on the order of
 // its terms, and a term can be taken out again.
 
-func (c *claim) digest() uint64 { return hashWords(c.arrival, c.token) }
+func (c *claim) digest() uint64 { return hashWords(c.arrival, c.token, uint64(c.permits), c.changeSeq) }
 
 func (t *timer) digest(at time.Duration) uint64 { return hashWords(t.arrival, uint64(at)) }
 

@@ -11,6 +11,9 @@
 // session, an owner is one thread of work: it may re-enter a lock that it holds,
 // and a claim that would deadlock it is refused.
 //
+// A shared claim with a limit is a semaphore's, and takes one or more permits. A
+// holder can replace its TTL or its published value with a numbered [Change].
+//
 // When an id ends, a tombstone records how. A retry or a late duplicate of a
 // request therefore gets the same answer, and never takes effect twice.
 //
@@ -40,7 +43,8 @@
 // Nodes of different releases apply the same log, and a node replays its log
 // after an upgrade. Anything that changes what an entry does, even how work is
 // counted, needs a new format. The logs in testdata/format1 pin the rules of
-// format 1.
+// format 1. A cluster switches to format 2 with its first entry in that format:
+// see [Entry.Format]. Permits, changes and a token floor in every term need it.
 //
 // The package exists for the Picket server. Most programs need only api, client
 // and fencing, but what a release has exported here keeps working.

@@ -47,7 +47,7 @@ func (s *State) endIfOverdue(c *claim) bool {
 //
 // Invariant: an id that leaves s.claims gets a tombstone in the same step.
 func (s *State) end(c *claim, why cause) {
-	s.tombstones.add(claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID())}, s.now)
+	s.tombstones.add(claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID(), c.permits)}, s.now)
 	s.unregister(c)
 	ev := event{kind: eventEnded, cause: why, took: s.now - c.began}
 
@@ -93,7 +93,7 @@ func (s *State) release(cmd *Command) Result {
 }
 
 func (s *State) revoke(cmd *Command) Result {
-	sum := fingerprint(cmd.Locks, false, "") ^ uint32(cmd.Token)
+	sum := fingerprint(cmd.Locks, false, "", 1) ^ uint32(cmd.Token)
 	end, repeated := s.tombstones.get(revokeID, cmd.ID)
 	if !repeated {
 		end = ending{outcomeUnknown, sum}

@@ -46,9 +46,9 @@ type Op uint8
 
 // The operations, with the fields that each reads besides ID and Caller.
 const (
-	OpAcquire      Op = 1 // Locks, and Session down to MaxHold
+	OpAcquire      Op = 1 // Locks, Session down to MaxHold, and Permits
 	OpRelease      Op = 2
-	OpRenew        Op = 3
+	OpRenew        Op = 3 // Change
 	OpRevoke       Op = 4 // Locks[0], Token, Reason, By
 	OpDisconnect   Op = 5 // no request is open for this waiter any more
 	OpOpenSession  Op = 6 // TTL, Label
@@ -90,10 +90,35 @@ type Command struct {
 	Token  uint64
 	Reason string
 	By     string
+
+	// Permits is how much of Limit the claim takes; zero means 1. More than 1
+	// needs format 2.
+	Permits int32
+	// Change is zero for a plain renewal. Anything else needs format 2.
+	Change Change
 }
 
-// IsRenewal reports whether the command runs before its entry's expiries.
-func (c *Command) IsRenewal() bool { return c.Op == OpRenew || c.Op == OpRenewSession }
+// Change is a new TTL or value, or both, that a renewal gives to a holder.
+type Change struct {
+	// Seq numbers the claim's changes, from 1. With last as the number of the last
+	// change applied, which Result.Seq reports:
+	//
+	//   - above last, the change is applied;
+	//   - below last, the command is a plain renewal;
+	//   - equal to last, it is a plain renewal if the claim has that TTL and value,
+	//     and is otherwise refused as id_reused.
+	Seq   uint64
+	TTL   time.Duration // zero keeps the TTL
+	Value *string       // nil keeps the value
+}
+
+func (c *Command) permits() int32 { return max(c.Permits, 1) }
+
+// IsRenewal reports whether the command runs before its entry's expiries, and
+// outside its budget. A renewal that sets a value does not: it is ordinary work.
+func (c *Command) IsRenewal() bool {
+	return (c.Op == OpRenew && c.Change.Value == nil) || c.Op == OpRenewSession
+}
 
 // Result is the outcome of one command. If none of Refusal, Waiting and
 // Deferred is set, the command is done.
@@ -109,10 +134,16 @@ type Result struct {
 	Deadline time.Duration
 	// Locks answers OpRenew.
 	Locks []string
-	// TTL answers OpOpenSession.
+	// TTL answers OpOpenSession, OpAcquire and OpRenew. For a claim in a session
+	// it is the session's.
 	TTL time.Duration
 	// Claims answers OpRenewSession. It is shared: do not change it.
 	Claims []string
+	// MaxHoldEnd is the cluster time at which a holder's maximum hold ends it, or
+	// zero if it has none.
+	MaxHoldEnd time.Duration
+	// Seq is the number of the last change applied to a holder, or zero.
+	Seq uint64
 }
 
 // Settlement is the end of a wait: a grant or a refusal.

@@ -50,6 +50,9 @@ func (c *Command) Size() int {
 	for _, name := range c.Locks {
 		n += 2 + len(name)
 	}
+	if value := c.Change.Value; value != nil {
+		n += len(*value)
+	}
 	return n
 }
 
@@ -92,6 +95,9 @@ func (c *codec) command(cmd *Command) {
 		number(c, &cmd.Wait)
 		number(c, &cmd.MinHold)
 		number(c, &cmd.MaxHold)
+		c.permits(1, &cmd.Permits)
+	case OpRenew:
+		c.change(&cmd.Change)
 	case OpRevoke:
 		list(c, &cmd.Locks, (*codec).text)
 		number(c, &cmd.Token)
@@ -104,5 +110,24 @@ func (c *codec) command(cmd *Command) {
 	c.endRecord()
 	if c.reading {
 		c.require(cmd.validate(c.format) == nil)
+	}
+}
+
+func (c *codec) change(change *Change) {
+	optionalNumber(c, 1, &change.Seq)
+	optionalNumber(c, 2, &change.TTL)
+	if c.optional(3, change.Value != nil) {
+		if c.reading {
+			change.Value = new(string)
+		}
+		c.text(change.Value)
+	}
+}
+
+// permits leaves out the default, which a command may give as 0 or as 1.
+func (c *codec) permits(tag byte, permits *int32) {
+	if c.optional(tag, *permits != 0 && *permits != 1) {
+		number(c, permits)
+		c.require(*permits > 1)
 	}
 }

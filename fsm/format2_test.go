@@ -8,12 +8,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 )
 
 func sampleOfFormat2(t testing.TB) *script {
 	s := newScript(t)
-	s.play("set format=2\n"+everyField, false)
+	s.play("set format=2\n"+everyField+`acquire G g shared limit=5 permits=3; acquire H g shared limit=5 permits=4 wait=1m
+renew G seq=7 new-ttl=1h new-value=w
+`, false)
 	return s
 }
 
@@ -62,6 +65,7 @@ func TestDigestTellsStatesApart(t *testing.T) {
 	seen := map[uint64]string{}
 	for _, rest := range []string{
 		"+1s", "+2s", "+1s renew A", "+1s renew D", "+1s renew-session S", "+1s release A", "+1s release B", "+1s release C",
+		"+1s renew A seq=1 new-ttl=30s", "+1s acquire E d shared limit=3", "+1s acquire E d shared limit=3 permits=2",
 		"+1s release unknown", "+1s disconnect B", "+1s disconnect C", "+1s close S", "+1s\nopen",
 		"+1s acquire E e session=S; acquire F f session=S; release E", "+1s acquire E e session=S; acquire F f session=S; release F",
 	} {
@@ -71,5 +75,25 @@ func TestDigestTellsStatesApart(t *testing.T) {
 			t.Errorf("%q and %q give the same digest", rest, other)
 		}
 		seen[s.state.Digest()] = rest
+	}
+}
+
+func TestFormat2CommandsDoNothingBeforeTheSwitch(t *testing.T) {
+	r := newRigOfFormat(t, 1)
+	holder := r.must(r.claim("a"))
+	for field, cmd := range map[string]fsm.Command{
+		"permits": {Op: fsm.OpAcquire, ID: r.id(), Locks: []string{"b"}, Shared: true, Limit: 2, Permits: 2, TTL: forever},
+		"ttl_ms":  {Op: fsm.OpRenew, ID: holder, Change: fsm.Change{Seq: 1, TTL: forever}},
+		"value":   {Op: fsm.OpRenew, ID: holder, Change: fsm.Change{Seq: 1, Value: new("")}},
+	} {
+		before := r.state.Digest()
+		for _, err := range []*api.Error{cmd.Check(1), r.apply(cmd).Results[0].Refusal} {
+			if err == nil || err.Code != api.CodeInvalid || err.Field != field || !strings.Contains(err.Message, "picket status") {
+				t.Errorf("%s got %v", field, err)
+			}
+		}
+		if err := cmd.Check(2); err != nil || r.state.Digest() != before {
+			t.Errorf("%s changed the state, or is refused in format 2: %v", field, err)
+		}
 	}
 }

@@ -24,7 +24,8 @@ var skippedLine = os.Getenv("PICKET_SKIPPED_LINE")
 `
 
 // TestSlowEveryWorkLineIsPinned removes each line that counts work, in turn, and
-// expects the frozen logs to notice. To need only one build, an overlay makes
+// expects the frozen logs to notice, or the scripts if the line is newer than they.
+// To need only one build, an overlay makes
 // each line conditional on an environment variable.
 func TestSlowEveryWorkLineIsPinned(t *testing.T) {
 	overlay, lines := switchableWorkLines(t)
@@ -36,7 +37,7 @@ func TestSlowEveryWorkLineIsPinned(t *testing.T) {
 		t.Fatalf("build: %v\n%s", err, out)
 	}
 	replayWithout := func(line string) (string, error) {
-		cmd := exec.CommandContext(t.Context(), binary, "-test.failfast", "-test.run=^TestFrozenLogsReplay$")
+		cmd := exec.CommandContext(t.Context(), binary, "-test.failfast", "-test.run=^(TestFrozenLogsReplay|TestScripts)$")
 		cmd.Env = append(os.Environ(), "PICKET_SKIPPED_LINE="+line)
 		out, err := cmd.CombinedOutput()
 		return string(out), err
@@ -45,7 +46,7 @@ func TestSlowEveryWorkLineIsPinned(t *testing.T) {
 		t.Fatalf("with every line in place: %v\n%s", err, out)
 	}
 	for _, line := range lines {
-		if out, err := replayWithout(line); err == nil || !strings.Contains(out, "diverges") {
+		if out, err := replayWithout(line); err == nil || !strings.Contains(out, "diverges") && !strings.Contains(out, "-want +got") {
 			t.Errorf("nothing diverges without %s: %v\n%s", line, err, out)
 		}
 	}

@@ -68,7 +68,9 @@ func (s *State) nextToken() uint64 {
 // grant makes a holder of a registered claim that is in no queue.
 func (s *State) grant(c *claim, token uint64) {
 	waited := s.now - c.began
-	c.progress = progress{phase: holding, blocker: noBlocker, token: token, began: s.now, beganWall: s.entry.Wall}
+	c.phase, c.token = holding, token
+	c.began, c.beganWall = s.now, s.entry.Wall
+	c.until = 0 // the wait is over
 	if c.session == nil {
 		c.extend(s.now)
 	}

@@ -22,15 +22,17 @@ const (
 	eventGranted eventKind = 2
 	eventEnded   eventKind = 3
 	eventFreed   eventKind = 4
+	eventUpdated eventKind = 5 // from format 2 on
 )
 
-var eventTypes = [...]api.EventType{api.EventQueued, api.EventLeft, api.EventGranted, api.EventEnded, api.EventFreed}
+var eventTypes = [...]api.EventType{api.EventQueued, api.EventLeft, api.EventGranted, api.EventEnded, api.EventFreed, api.EventUpdated}
 
 // event is one record of the history. It never changes once recorded.
 type event struct {
 	cause
 	kind        eventKind
 	shared      bool
+	permits     int32
 	wall        int64
 	token       uint64
 	locks       []string
@@ -80,7 +82,7 @@ func (h *history) since(revision uint64) ([]*event, bool) {
 
 // record completes an event from its claim, and adds it to the history.
 func (s *State) record(c *claim, e event) {
-	e.wall, e.token, e.shared = s.entry.Wall, c.token, c.shared
+	e.wall, e.token, e.shared, e.permits = s.entry.Wall, c.token, c.shared, c.permits
 	e.locks, e.label, e.owner = c.names(), c.label, c.ownerName()
 	s.history.add(&e)
 	for _, l := range c.locks {
@@ -123,7 +125,7 @@ func (e *event) view(revision uint64) api.Event {
 	v := api.Event{
 		Revision: revision, Type: eventTypes[e.kind], Time: wallTime(e.wall),
 		Locks: e.locks, Mode: modeOf(e.shared), Token: e.token, Label: e.label, Owner: e.owner,
-		MinHoldLeftMs: e.minHoldLeft.Milliseconds(), Revocation: e.revocation,
+		MinHoldLeftMs: e.minHoldLeft.Milliseconds(), Revocation: e.revocation, Permits: shownPermits(e.permits),
 	}
 	if e.kind == eventGranted || e.kind == eventLeft {
 		v.WaitedMs = e.took.Milliseconds()

@@ -68,3 +68,22 @@ func TestLongCycleIsNamed(t *testing.T) {
 		t.Fatalf("got %v, want a cycle of %d", cycle, links+1)
 	}
 }
+
+func TestWouldQueue(t *testing.T) {
+	r := newRig(t)
+	holder := r.owned(r.claim("hot"))
+	r.must(holder)
+	reentry, try := r.claim("hot"), r.claim("hot")
+	reentry.Session, reentry.Owner, try.Wait = holder.Session, holder.Owner, 0
+	for name, c := range map[string]struct {
+		cmd  fsm.Command
+		want bool
+	}{
+		"a waiter": {r.claim("hot"), true}, "an owner with no other claim": {r.owned(r.claim("hot")), true},
+		"a re-entry": {reentry, false}, "a try": {try, false}, "a retry": {holder, false}, "a free lock": {r.claim("free"), false},
+	} {
+		if got := r.state.WouldQueue(&c.cmd); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

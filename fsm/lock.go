@@ -17,7 +17,10 @@ type lock struct {
 	exclusives int32
 	limits     *btree.Map[int32, int] // how many holders have each limit; nil if none has
 	queue      *queue                 // nil if nobody waits
-	dirty      bool                   // it is in State.dirty
+	// permits is the sum over the tokens. A token counts the most permits that any
+	// of its claims has.
+	permits int32
+	dirty   bool // it is in State.dirty
 }
 
 // queue is a lock's waiters, with subsets that answer each question about
@@ -43,12 +46,13 @@ func (l *lock) waiterCount() int {
 // grant of a new token passes this check on each of its locks.
 //
 // Invariants: an exclusive holder shares the lock with no other token; the
-// holders never exceed the lowest of their limits; and no claim overtakes a
+// holders' permits never sum past the lowest of their limits; and no claim overtakes a
 // waiter that it conflicts with.
 func (l *lock) allows(c *claim) bool {
 	if q := l.queue; q != nil {
 		// A claim with a limit competes with every other claim, shared or not.
-		// It neither overtakes nor is overtaken, or one of them could starve.
+		// It neither overtakes nor is overtaken, or one of them could starve:
+		// a claim for one permit waits behind a claim for many.
 		if !c.shared || c.limit > 0 {
 			if q.all.anyPrecedes(c) {
 				return false
@@ -60,10 +64,10 @@ func (l *lock) allows(c *claim) bool {
 	if !c.shared {
 		return l.tokens == 0
 	}
-	return l.exclusives == 0 && l.tokens < l.capacity(c.limit)
+	return l.exclusives == 0 && c.permits <= l.capacity(c.limit)-l.permits
 }
 
-// capacity returns how many tokens may hold once a claim with this limit does.
+// capacity returns how many permits may be held once a claim with this limit does.
 func (l *lock) capacity(limit int32) int32 {
 	if limit == 0 {
 		limit = math.MaxInt32
@@ -75,7 +79,7 @@ func (l *lock) capacity(limit int32) int32 {
 	return limit
 }
 
-// holder returns a holder with the token, or nil.
+// holder returns the last holder with the token, or nil.
 func (l *lock) holder(token uint64) *claim {
 	c := l.holders.one
 	if l.holders.tree != nil {
@@ -87,19 +91,35 @@ func (l *lock) holder(token uint64) *claim {
 	return c
 }
 
+// permitsOf returns how many permits the token holds; zero if it is no holder's.
+func (l *lock) permitsOf(token uint64) int32 {
+	c := l.holders.one
+	if l.holders.tree != nil {
+		c = l.holders.firstFrom(&claim{priority: math.MaxInt32, progress: progress{token: token, permits: math.MaxInt32}})
+	}
+	if c == nil || c.token != token {
+		return 0
+	}
+	return c.permits
+}
+
 func (l *lock) addHolder(c *claim) {
-	if l.holder(c.token) == nil {
+	others := l.permitsOf(c.token)
+	if others == 0 {
 		l.tokens++
 	}
+	l.permits += max(c.permits-others, 0)
 	l.holders.add(c)
 	l.count(c, 1)
 }
 
 func (l *lock) removeHolder(c *claim) {
 	l.holders.remove(c)
-	if l.holder(c.token) == nil {
+	others := l.permitsOf(c.token)
+	if others == 0 {
 		l.tokens--
 	}
+	l.permits -= max(c.permits-others, 0)
 	l.count(c, -1)
 }
 

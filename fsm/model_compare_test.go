@@ -31,6 +31,7 @@ func TestAgreesWithModel(t *testing.T) {
 	for _, want := range []string{
 		"busy", "deadlock", "id_reused", "stale_token", "forbidden", "hand-over", "cycle of 2", "cycle of 3", "freed",
 		"ended released", "ended expired", "ended revoked", "ended max_hold", "ended session_ended", "left abandoned", "left expired",
+		"updated", "invalid", "late change", "seq reused", "deadline kept", "hand-over of permits",
 	} {
 		if !t.Failed() && met[want] == 0 {
 			t.Errorf("the traffic never met %q, only %v", want, met)
@@ -58,10 +59,20 @@ func (p *pair) step(e *fsm.Entry) fsm.Output {
 	}
 	for i, want := range p.model.apply(e, out) {
 		p.same("the result for "+e.Commands[i].ID, p.verdict("", out.Results[i]), want)
+		switch change := e.Commands[i].Change; {
+		case change.Seq == 0:
+		case want.Code == api.CodeIDReused:
+			p.met["seq reused"]++
+		case want.Seq > change.Seq:
+			p.met["late change"]++
+		case want.Deadline > e.Time+want.TTL:
+			p.met["deadline kept"]++
+		}
 	}
 	p.compareSettled(out.Settled)
 	p.compareEvents(revision)
 	p.compareViews()
+	p.compareClaims()
 	p.model.checkPromises()
 	return out
 }
@@ -74,6 +85,7 @@ func (p *pair) same(what string, got, want any) {
 
 func (p *pair) verdict(id string, r fsm.Result) verdict {
 	v := verdict{ID: id, Waiting: r.Waiting, Token: r.Token, Deadline: r.Deadline, Claims: append([]string(nil), r.Claims...)}
+	v.TTL, v.MaxHoldEnd, v.Seq = r.TTL, r.MaxHoldEnd, r.Seq
 	if r.Refusal != nil {
 		v.Code, v.Reason = r.Refusal.Code, r.Refusal.Reason
 		p.met[string(v.Code)]++
@@ -105,8 +117,11 @@ func (p *pair) compareEvents(after uint64) {
 	var touched []string
 	events, _ := p.state.Events(after)
 	for e := range events {
-		got, touched = append(got, modelEvent{e.Label, e.Type, e.Token, e.Reason}), append(touched, e.Locks...)
+		got, touched = append(got, modelEvent{e.Label, e.Type, e.Token, e.Reason, e.Permits}), append(touched, e.Locks...)
 		p.same("an event's revision", e.Revision, after+uint64(len(got)))
+		if e.Type == api.EventGranted && e.Permits > 0 && e.WaitedMs > 0 {
+			p.met["hand-over of permits"]++
+		}
 		p.met[strings.TrimSpace(string(e.Type)+" "+string(e.Reason))]++
 	}
 	byLabel := func(a, b modelEvent) int { return cmp.Compare(a.Label, b.Label) }
@@ -127,7 +142,7 @@ func (p *pair) compareViews() {
 		for _, c := range p.model.queue(lock) {
 			want = append(want, api.Waiter{
 				Mode: modeOf(c.Shared), Label: c.Label, Owner: c.Owner, Limit: int64(c.Limit),
-				Priority: int64(c.Priority), WaitMs: (c.waitEnd - p.model.now).Milliseconds(),
+				Priority: int64(c.Priority), WaitMs: (c.waitEnd - p.model.now).Milliseconds(), Permits: c.shownPermits(),
 			})
 		}
 		for i := range view.Waiters {
@@ -150,7 +165,7 @@ func (p *pair) compareHolders(lock string, got []api.Holder) {
 	for _, c := range m.holders(lock) {
 		h := api.Holder{
 			Token: c.token, Mode: modeOf(c.Shared), Label: c.Label, Owner: c.Owner, Limit: int64(c.Limit),
-			LeaseMs: (m.leaseEnd(c) - m.now).Milliseconds(), Ended: c.lingers,
+			LeaseMs: (m.leaseEnd(c) - m.now).Milliseconds(), Ended: c.lingers, Permits: c.shownPermits(),
 		}
 		if !c.lingers {
 			h.Value = c.Value
@@ -174,6 +189,29 @@ func (p *pair) compareHolders(lock string, got []api.Holder) {
 			mode = validity.Mode
 		}
 		p.same("the mode in which a token validates on "+lock, mode, valid[token])
+	}
+}
+
+func (p *pair) compareClaims() {
+	m := p.model
+	for _, c := range m.claims {
+		got, refusal := p.state.Claim(c.ID, fsm.Caller{Admin: true})
+		p.same("whether "+c.ID+" has ended", refusal != nil, c.lingers)
+		if c.lingers {
+			continue
+		}
+		want := &api.ClaimView{Locks: c.Locks, Mode: modeOf(c.Shared), State: api.ClaimWaiting}
+		if c.token == 0 { // fsm may name any of the waiter's locks
+			want.Lock, want.Position = got.Lock, len(m.ahead(c, got.Lock))+1
+		} else {
+			v := m.granted(c)
+			want.State, want.Token, want.Seq = api.ClaimHolding, v.Token, v.Seq
+			want.TTLMs, want.LeaseMs = v.TTL.Milliseconds(), (v.Deadline - m.now).Milliseconds()
+			if c.MaxHold > 0 {
+				want.MaxHoldLeftMs = new((v.MaxHoldEnd - m.now).Milliseconds())
+			}
+		}
+		p.same("the claim "+c.ID, got, want)
 	}
 }
 

@@ -1,6 +1,8 @@
 package fsm_test
 
 import (
+	"cmp"
+
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 )
@@ -17,17 +19,28 @@ func (m *model) renew(cmd fsm.Command) verdict {
 		return m.renewSession(cmd, sess)
 	case !allowed(cmd.Caller, c.Caller.Key):
 		return refused(api.CodeForbidden)
+	case c.Session != "" && cmd.Change.TTL != 0:
+		return refused(api.CodeInvalid)
 	case c.token == 0:
 		return refused(api.CodeBusy)
-	case c.Session != "":
-		sess = m.sessions[c.Session]
-		sess.leaseEnd = m.now + sess.ttl
+	case cmd.Change.Seq == c.lastSeq && cmd.Change.TTL != 0 && cmd.Change.TTL != c.TTL,
+		cmd.Change.Seq == c.lastSeq && cmd.Change.Value != nil && *cmd.Change.Value != c.Value:
+		return refused(api.CodeIDReused)
 	case c.MaxHold > 0 && c.grantedAt+c.MaxHold <= m.now:
 		m.end(c, api.ReasonMaxHold)
 		return ended(api.ReasonMaxHold)
-	default:
-		c.leaseEnd = m.now + c.TTL
 	}
+	if change := cmd.Change; change.Seq > c.lastSeq {
+		c.lastSeq, c.TTL = change.Seq, cmp.Or(change.TTL, c.TTL)
+		if change.Value != nil {
+			c.Value = *change.Value
+			m.note(c, api.EventUpdated, "")
+		}
+	}
+	if sess = m.sessions[c.Session]; sess != nil {
+		sess.leaseEnd = m.now + sess.ttl
+	}
+	c.leaseEnd = max(c.leaseEnd, m.now+c.TTL)
 	return m.granted(c)
 }
 
@@ -58,7 +71,7 @@ func (m *model) openSession(cmd fsm.Command) verdict {
 	if !allowed(cmd.Caller, sess.key) {
 		return refused(api.CodeForbidden)
 	}
-	return verdict{Deadline: sess.leaseEnd}
+	return verdict{Deadline: sess.leaseEnd, TTL: sess.ttl}
 }
 
 func (m *model) closeSession(cmd fsm.Command) verdict {

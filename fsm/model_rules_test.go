@@ -24,6 +24,9 @@ func (m *model) apply(e *fsm.Entry, got fsm.Output) []verdict {
 	m.settled, m.events = nil, nil
 	m.grants = slices.DeleteFunc(slices.Clone(got.Settled), func(s fsm.Settlement) bool { return s.Refusal != nil })
 	m.now = max(m.now, e.Time)
+	if e.Open && (e.Format == 2 || e.Term == 1) {
+		m.lastToken = max(m.lastToken, e.TokenFloor)
+	}
 	if e.Open {
 		for _, c := range m.claims {
 			m.disconnect(c)
@@ -31,19 +34,23 @@ func (m *model) apply(e *fsm.Entry, got fsm.Output) []verdict {
 	}
 	want := make([]verdict, len(e.Commands))
 	for i, cmd := range e.Commands {
-		if cmd.IsRenewal() {
+		if runsFirst(cmd) {
 			want[i] = m.renew(cmd)
 		}
 	}
 	m.expire()
 	m.grantWaiters()
 	for i, cmd := range e.Commands {
-		if !cmd.IsRenewal() {
+		if !runsFirst(cmd) {
 			want[i] = m.run(cmd, got.Results[i].Token)
 			m.grantWaiters()
 		}
 	}
 	return want
+}
+
+func runsFirst(cmd fsm.Command) bool {
+	return cmd.Op == fsm.OpRenewSession || (cmd.Op == fsm.OpRenew && cmd.Change.Value == nil)
 }
 
 func (m *model) run(cmd fsm.Command, token uint64) verdict {
@@ -52,6 +59,8 @@ func (m *model) run(cmd fsm.Command, token uint64) verdict {
 		return m.acquire(cmd, token)
 	case fsm.OpRelease:
 		return m.release(cmd)
+	case fsm.OpRenew:
+		return m.renew(cmd)
 	case fsm.OpRevoke:
 		return m.revoke(cmd)
 	case fsm.OpOpenSession:
@@ -130,7 +139,8 @@ func (m *model) admit(c *modelClaim, token uint64) api.Code {
 func (m *model) reenter(c *modelClaim, held []*modelClaim) api.Code {
 	otherSet := slices.ContainsFunc(held, func(o *modelClaim) bool { return !sameSet(o.Locks, c.Locks) })
 	upgrade := !c.Shared && !slices.ContainsFunc(held, func(o *modelClaim) bool { return !o.Shared })
-	if otherSet || upgrade {
+	morePermits := !slices.ContainsFunc(held, func(o *modelClaim) bool { return max(o.Permits, 1) >= c.Permits })
+	if otherSet || upgrade || morePermits {
 		return api.CodeDeadlock
 	}
 	c.token = held[0].token
@@ -141,7 +151,8 @@ func (m *model) reenter(c *modelClaim, held []*modelClaim) api.Code {
 }
 
 func sameRequest(a, b fsm.Command) bool {
-	return sameSet(a.Locks, b.Locks) && a.Shared == b.Shared && a.Session == b.Session && a.Token == b.Token
+	return sameSet(a.Locks, b.Locks) && a.Shared == b.Shared && a.Session == b.Session && a.Token == b.Token &&
+		max(a.Permits, 1) == max(b.Permits, 1)
 }
 
 func (m *model) repeat(c *modelClaim, cmd fsm.Command) verdict {
@@ -185,7 +196,14 @@ func (m *model) grant(c *modelClaim, token uint64) {
 }
 
 func (m *model) granted(c *modelClaim) verdict {
-	return verdict{Token: c.token, Deadline: m.leaseEnd(c)}
+	v := verdict{Token: c.token, Deadline: m.leaseEnd(c), TTL: c.TTL, Seq: c.lastSeq}
+	if c.Session != "" {
+		v.TTL = m.sessions[c.Session].ttl
+	}
+	if c.MaxHold > 0 {
+		v.MaxHoldEnd = c.grantedAt + c.MaxHold
+	}
+	return v
 }
 
 func (m *model) disconnect(c *modelClaim) {
@@ -251,7 +269,7 @@ func (m *model) settle(c *modelClaim, v verdict) {
 }
 
 func (m *model) note(c *modelClaim, kind api.EventType, reason api.Reason) {
-	m.events = append(m.events, modelEvent{c.Label, kind, c.token, reason})
+	m.events = append(m.events, modelEvent{c.Label, kind, c.token, reason, c.shownPermits()})
 }
 
 func (m *model) release(cmd fsm.Command) verdict {

@@ -34,7 +34,8 @@ type modelClaim struct {
 	gone      bool
 	grantedAt time.Duration
 	leaseEnd  time.Duration
-	lingers   bool // it has ended, within its minimum hold
+	lastSeq   uint64 // of the changes applied
+	lingers   bool   // it has ended, within its minimum hold
 }
 
 type modelSession struct {
@@ -51,20 +52,23 @@ type modelEnding struct {
 
 // verdict is the part of a result that callers may rely on.
 type verdict struct {
-	ID       string
-	Code     api.Code
-	Reason   api.Reason
-	Waiting  bool
-	Token    uint64
-	Deadline time.Duration
-	Claims   []string
+	ID              string
+	Code            api.Code
+	Reason          api.Reason
+	Waiting         bool
+	Token           uint64
+	Deadline        time.Duration
+	Claims          []string
+	TTL, MaxHoldEnd time.Duration
+	Seq             uint64
 }
 
 type modelEvent struct {
-	Label  string
-	Type   api.EventType
-	Token  uint64
-	Reason api.Reason
+	Label   string
+	Type    api.EventType
+	Token   uint64
+	Reason  api.Reason
+	Permits int64
 }
 
 func newModel(fail func(string, ...any)) *model {
@@ -116,12 +120,15 @@ func sameSet(a, b []string) bool {
 
 // compatible reports whether the claims may all hold one lock at once.
 func compatible(claims []*modelClaim) bool {
-	tokens := map[uint64]bool{}
+	tokens, permits := map[uint64]int32{}, int32(0)
 	for _, c := range claims {
-		tokens[c.token] = true
+		tokens[c.token] = max(tokens[c.token], c.Permits, 1)
+	}
+	for _, n := range tokens {
+		permits += n
 	}
 	return !slices.ContainsFunc(claims, func(c *modelClaim) bool {
-		return (!c.Shared && len(tokens) > 1) || (c.Limit > 0 && len(tokens) > int(c.Limit))
+		return (!c.Shared && len(tokens) > 1) || (c.Limit > 0 && permits > c.Limit)
 	})
 }
 
@@ -184,6 +191,14 @@ func (m *model) leaseEnd(c *modelClaim) time.Duration {
 		return min(c.leaseEnd, c.grantedAt+c.MaxHold)
 	}
 	return c.leaseEnd
+}
+
+// shownPermits is zero for a claim with one permit.
+func (c *modelClaim) shownPermits() int64 {
+	if c.Permits < 2 {
+		return 0
+	}
+	return int64(c.Permits)
 }
 
 // checkPromises holds the claims to what must be true between any two entries.

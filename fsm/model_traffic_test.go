@@ -49,6 +49,7 @@ type traffic struct {
 	now      time.Duration
 	acquires []fsm.Command
 	revokes  []fsm.Command
+	changes  []fsm.Command
 	sessions []string
 
 	// What results have shown, so that commands can aim at live things.
@@ -62,7 +63,7 @@ type traffic struct {
 type mix struct {
 	Locks                                                     int
 	Session, Owner, Shared, Limit, Multi, Priority, Hold, Key int
-	Short, Release, Time                                      int
+	Short, Release, Time, Change                              int
 }
 
 func newTraffic(t *rapid.T) *traffic {
@@ -71,6 +72,7 @@ func newTraffic(t *rapid.T) *traffic {
 		Locks: draw(1, 2, 3, 4, 4), Session: draw(0, 50, 90, 100), Owner: draw(30, 90, 100),
 		Shared: draw(0, 30, 60, 90), Limit: draw(0, 0, 30, 80), Multi: draw(0, 20, 60), Priority: draw(0, 50),
 		Hold: draw(0, 40), Key: draw(0, 0, 10), Short: draw(0, 10, 60), Release: draw(10, 30), Time: draw(5, 40),
+		Change: draw(3, 3, 25),
 	}}
 	if g.chance(35) { // owners that hold one thing and wait for another
 		g.mix.Locks, g.mix.Session, g.mix.Owner, g.mix.Shared = len(lockNames), 90, 95, draw(0, 30)
@@ -113,6 +115,9 @@ func (g *traffic) entry() *fsm.Entry {
 	if g.term == 0 || g.chance(2) {
 		g.term++
 		e.Term, e.Open = g.term, true
+		if g.chance(30) {
+			e.TokenFloor = uint64(even(g.t, 3000))
+		}
 		if g.chance(10) {
 			e.HoldOff = g.ticks(1, 3)
 		}
@@ -148,6 +153,8 @@ func (g *traffic) command() fsm.Command {
 		return fsm.Command{Op: fsm.OpRelease, ID: id}
 	case g.chance(g.mix.Release / 2):
 		return fsm.Command{Op: fsm.OpRelease, ID: recent(g, g.acquires, 12).ID}
+	case g.format == 2 && g.chance(g.mix.Change):
+		return g.change()
 	case g.chance(65):
 		return g.acquire()
 	}
@@ -185,6 +192,10 @@ func (g *traffic) acquire() fsm.Command {
 	}
 	if cmd.Shared && g.chance(g.mix.Limit) {
 		cmd.Limit = int32(1 + even(g.t, 3))
+		if g.format == 2 && g.chance(60) {
+			cmd.Limit += 2
+			cmd.Permits = int32(even(g.t, 4))
+		}
 	}
 	if !cmd.Shared && cmd.Owner == "" && g.chance(g.mix.Hold) {
 		cmd.MinHold = g.ticks(1, 40)
@@ -226,6 +237,34 @@ func (g *traffic) repeat(cmd fsm.Command) fsm.Command {
 	if slices.Reverse(cmd.Locks); g.chance(15) {
 		cmd.Locks = g.locks()
 	}
+	if cmd.Permits > 0 && g.chance(30) {
+		cmd.Permits--
+	}
+	return cmd
+}
+
+// change gives a claim a new TTL or value. It may instead be a late duplicate of
+// an earlier change, or take that one's number.
+func (g *traffic) change() fsm.Command {
+	cmd := fsm.Command{Op: fsm.OpRenew, ID: recent(g, g.acquires, 8).ID}
+	if len(g.granted) > 0 && g.chance(80) {
+		cmd.ID = recent(g, g.granted, 2)
+	}
+	cmd.Change.Seq = uint64(len(g.changes) + 1)
+	if len(g.changes) > 0 && g.chance(40) {
+		earlier := recent(g, g.changes, 4)
+		if g.chance(70) {
+			return earlier
+		}
+		cmd.ID, cmd.Change.Seq = earlier.ID, earlier.Change.Seq
+	}
+	if g.chance(50) {
+		cmd.Change.TTL = []time.Duration{g.span(), g.ticks(5, 30)}[even(g.t, 2)]
+	}
+	if cmd.Change.TTL == 0 || g.chance(30) {
+		cmd.Change.Value = new([]string{"", "x", "y", "z"}[even(g.t, 4)])
+	}
+	g.changes = append(g.changes, cmd)
 	return cmd
 }
 

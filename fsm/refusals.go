@@ -50,6 +50,9 @@ func (s *State) busy(l *lock) *api.Error {
 		if l.tokens > 1 {
 			err.Message += fmt.Sprintf(" and %d more", l.tokens-1)
 		}
+		if l.permits > l.tokens {
+			err.Message += fmt.Sprintf(", with %d permits in all", l.permits)
+		}
 		if first.phase == inMinHold {
 			err.Message += fmt.Sprintf(", for the last %d ms of a minimum hold", s.msUntil(first.until))
 		}
@@ -72,9 +75,9 @@ func (s *State) busyAgain(l *lock) *api.Error {
 }
 
 func (s *State) stillWaiting(c *claim) *api.Error {
-	l := c.locks[max(c.blocker, 0)]
+	l, position := c.position()
 	err := s.busy(l)
-	err.Position = l.queue.all.rank(c) + 1
+	err.Position = position
 	err.Message = fmt.Sprintf("the claim has no lease to renew yet: it is number %d in the queue for %s", err.Position, l.name)
 	return err
 }
@@ -105,6 +108,11 @@ func deadlockAgain() *api.Error {
 
 func idReused() *api.Error {
 	return &api.Error{Code: api.CodeIDReused, Message: "this id belongs to a different request; make a new id for each new request"}
+}
+
+func seqReused(seq uint64) *api.Error {
+	return &api.Error{Code: api.CodeIDReused, Field: "seq",
+		Message: fmt.Sprintf("seq %d belongs to a different change, so this one was not applied; send it with a higher seq", seq)}
 }
 
 func staleToken(name string, token uint64) *api.Error {

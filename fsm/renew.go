@@ -3,32 +3,65 @@ package fsm
 // A renewal may extend an overdue lease that no entry has ended yet. That is
 // safe, because its locks are granted to nobody else until an entry ends it.
 
+// renew extends a holder's lease, and applies the command's change if it is new.
+//
+// Invariant: changes apply in the order of their numbers, each at most once, so
+// no retry or late duplicate brings back an older TTL or value.
 func (s *State) renew(cmd *Command) Result {
-	c := s.claims[cmd.ID]
+	c, change := s.claims[cmd.ID], cmd.Change
+	if c != nil && change.Value != nil {
+		s.work += len(c.locks)
+	}
 	switch {
 	case c == nil:
 		end, _ := s.tombstones.get(claimID, cmd.ID)
 		return Result{Refusal: claimEnded(end.how)}
 	case !cmd.Caller.mayUse(c.key):
 		return Result{Refusal: forbidden("claim")}
+	case c.session != nil && change.TTL != 0:
+		return Result{Refusal: invalid("ttl_ms", "ttl_ms cannot be set on a session's claim: the claim uses the session's lease")}
 	case c.phase == waiting:
 		return Result{Refusal: s.stillWaiting(c)}
-	case c.session != nil:
-		s.extendSession(c.session)
-		return c.renewed()
+	case change.Seq == c.changeSeq && !c.reflects(change):
+		// Success with this number in the reply would acknowledge a lost change.
+		return Result{Refusal: seqReused(change.Seq)}
 	}
-	c.extend(s.now)
-	if s.endIfOverdue(c) { // no renewal extends a maximum hold
-		return Result{Refusal: claimEnded(outcomeMaxHold)}
-	}
-	s.deadlines.schedule(c)
-	return c.renewed()
-}
 
-func (c *claim) renewed() Result {
+	isNew := change.Seq > c.changeSeq
+	if isNew && change.TTL != 0 {
+		c.ttl = change.TTL
+	}
+	if c.session != nil {
+		s.extendSession(c.session)
+	} else {
+		c.extend(s.now)
+		if s.endIfOverdue(c) { // no renewal extends a maximum hold
+			return Result{Refusal: claimEnded(outcomeMaxHold)}
+		}
+		s.deadlines.schedule(c)
+	}
+	if isNew {
+		s.finishChange(c, change)
+	}
 	result := c.granted()
 	result.Locks = c.names()
 	return result
+}
+
+// reflects reports whether the claim has the TTL and the value that a change sets.
+func (c *claim) reflects(change Change) bool {
+	return (change.TTL == 0 || change.TTL == c.ttl) && (change.Value == nil || *change.Value == c.value)
+}
+
+// finishChange records the change's number, and publishes its value if it has one.
+func (s *State) finishChange(c *claim, change Change) {
+	s.claimSum -= c.digest()
+	c.changeSeq = change.Seq
+	s.claimSum += c.digest()
+	if change.Value != nil {
+		c.value = *change.Value
+		s.record(c, event{kind: eventUpdated})
+	}
 }
 
 func (s *State) renewSession(cmd *Command) Result {

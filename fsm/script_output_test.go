@@ -27,7 +27,7 @@ func describe(r fsm.Result) string {
 	case r.Deferred:
 		return "deferred"
 	}
-	return "ok" + field("token", r.Token) + field("until", r.Deadline) + field("claims", strings.Join(r.Claims, ","))
+	return "ok" + field("token", r.Token) + field("until", r.Deadline) + field("seq", r.Seq) + field("claims", strings.Join(r.Claims, ","))
 }
 
 func describeRefusal(err *api.Error) string {
@@ -48,11 +48,25 @@ func (s *script) show(name string) {
 		s.say("free")
 	}
 	for _, h := range view.Holders {
-		s.say("%s holds %s token=%d lease_ms=%d%s", h.Label, h.Mode, h.Token, h.LeaseMs, field("value", h.Value)+field("ended", h.Ended))
+		s.say("%s holds %s token=%d lease_ms=%d%s", h.Label, h.Mode, h.Token, h.LeaseMs, field("permits", h.Permits)+field("value", h.Value)+field("ended", h.Ended))
 	}
 	for _, w := range view.Waiters {
-		s.say("%s waits %s wait_ms=%d%s", w.Label, w.Mode, w.WaitMs, field("priority", w.Priority))
+		s.say("%s waits %s wait_ms=%d%s", w.Label, w.Mode, w.WaitMs, field("permits", w.Permits)+field("priority", w.Priority))
 	}
+}
+
+func (s *script) claim(id string) {
+	v, refusal := s.state.Claim(id, fsm.Caller{})
+	if refusal != nil {
+		s.say("%s", describeRefusal(refusal))
+		return
+	}
+	text := field("lock", v.Lock) + field("position", v.Position) + field("token", v.Token) +
+		field("ttl_ms", v.TTLMs) + field("lease_ms", v.LeaseMs) + field("seq", v.Seq)
+	if v.MaxHoldLeftMs != nil {
+		text += fmt.Sprint(" max_hold_left_ms=", *v.MaxHoldLeftMs)
+	}
+	s.say("%s %s %s%s", v.State, v.Mode, strings.Join(v.Locks, ","), text)
 }
 
 func (s *script) validate(name, text string) {
@@ -71,7 +85,7 @@ func (s *script) validate(name, text string) {
 func (s *script) events() {
 	events, _ := s.state.Events(s.seen)
 	for e := range events {
-		text := field("token", e.Token) + field("reason", e.Reason) + field("session_reason", e.SessionReason) +
+		text := field("token", e.Token) + field("permits", e.Permits) + field("reason", e.Reason) + field("session_reason", e.SessionReason) +
 			field("waited_ms", e.WaitedMs) + field("held_ms", e.HeldMs) + field("min_hold_left_ms", e.MinHoldLeftMs)
 		if r := e.Revocation; r != nil {
 			text += field("why", r.Reason) + field("by", r.By) + field("key", r.Key)

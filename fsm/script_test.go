@@ -98,6 +98,8 @@ func (s *script) line(line string) {
 		s.show(words[1])
 	case "validate":
 		s.validate(words[1], words[2])
+	case "claim":
+		s.claim(words[1])
 	case "events":
 		s.events()
 	case "format":
@@ -161,7 +163,12 @@ func (s *script) entry(line string) {
 	}
 	for text := range strings.SplitSeq(line, ";") {
 		if words := strings.Fields(text); len(words) > 0 {
-			e.Commands = append(e.Commands, s.command(words))
+			cmd := s.command(words)
+			if refusal := cmd.Check(max(s.format, 1)); refusal != nil {
+				s.say("%s: not logged, for its %s: %s", cmd.ID, refusal.Field, refusal.Message)
+				continue
+			}
+			e.Commands = append(e.Commands, cmd)
 		}
 	}
 	if stale {
@@ -178,7 +185,7 @@ func (s *script) command(words []string) fsm.Command {
 	if words = words[2:]; cmd.Op == fsm.OpAcquire || cmd.Op == fsm.OpRevoke {
 		cmd.Locks, words = strings.Split(words[0], ","), words[1:]
 	}
-	var limit, priority int
+	var limit, priority, permits int
 	s.options(words, func(f *flag.FlagSet) {
 		f.DurationVar(&cmd.TTL, "ttl", 30*time.Second, "")
 		f.DurationVar(&cmd.Wait, "wait", 0, "")
@@ -186,6 +193,13 @@ func (s *script) command(words []string) fsm.Command {
 		f.DurationVar(&cmd.MaxHold, "max-hold", 0, "")
 		f.BoolVar(&cmd.Shared, "shared", false, "")
 		f.IntVar(&limit, "limit", 0, "")
+		f.IntVar(&permits, "permits", 0, "")
+		f.Uint64Var(&cmd.Change.Seq, "seq", 0, "")
+		f.DurationVar(&cmd.Change.TTL, "new-ttl", 0, "")
+		f.Func("new-value", "", func(value string) error {
+			cmd.Change.Value = new(strings.Trim(value, `"`))
+			return nil
+		})
 		f.IntVar(&priority, "priority", 0, "")
 		f.StringVar(&cmd.Session, "session", "", "")
 		f.StringVar(&cmd.Owner, "owner", "", "")
@@ -196,7 +210,7 @@ func (s *script) command(words []string) fsm.Command {
 		f.StringVar(&cmd.Reason, "reason", "", "")
 		f.StringVar(&cmd.By, "by", "", "")
 	})
-	cmd.Label, cmd.Limit, cmd.Priority = cmd.ID, int32(limit), int32(priority)
+	cmd.Label, cmd.Limit, cmd.Priority, cmd.Permits = cmd.ID, int32(limit), int32(priority), int32(permits)
 	return cmd
 }
 

@@ -102,7 +102,7 @@ func (c *simCluster) send(command fsm.Command, reply func(fsm.Result, time.Durat
 
 func (c *simCluster) entry(term uint64, at time.Duration, requests []*simRequest) *fsm.Entry {
 	// The wall clock is noise, since it must decide nothing.
-	e := &fsm.Entry{Term: term, Time: at, Wall: c.rng.Int64N(1 << 50), Budget: 1000, MaxClaims: 1000}
+	e := &fsm.Entry{Format: 2, Term: term, Time: at, Wall: c.rng.Int64N(1 << 50), Budget: 1000, MaxClaims: 1000}
 	for _, r := range requests {
 		e.Commands = append(e.Commands, r.Command)
 	}

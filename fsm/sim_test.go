@@ -33,10 +33,15 @@ type sim struct {
 }
 
 type simLease struct {
-	ttl time.Duration
+	// ttls has the first TTL, then that of each change, by its number.
+	ttls []time.Duration
+	seq  uint64 // the highest that a reply has reported
+	// deadline is in cluster time. lapses is the real time by which that must have
+	// come, elections aside.
+	deadline, lapses time.Duration
 	// safeUntil is the latest that the holder was told, in real time.
 	safeUntil time.Duration
-	// extended is the real time of the last entry that began or renewed it.
+	// extended is the real time of the entry that set lapses.
 	extended time.Duration
 	holds    bool
 }
@@ -62,17 +67,17 @@ func simulate(seed uint64, flaw simFlaw) *sim {
 func (s *sim) startHolder() {
 	s.started++
 	id := fmt.Sprint(s.started)
-	lease := &simLease{ttl: api.MinTTL + s.within(4*time.Second)}
+	lease := &simLease{ttls: []time.Duration{s.anyTTL()}}
 	s.leases[id] = lease
 	acquire := fsm.Command{Op: fsm.OpAcquire, ID: id, Label: id, Locks: []string{fmt.Sprint(s.rng.IntN(3))}, Wait: time.Hour}
 	renew := fsm.Command{Op: fsm.OpRenew, ID: id}
 	if s.rng.IntN(3) > 0 {
-		acquire.TTL = lease.ttl
+		acquire.TTL = lease.ttl()
 		s.call(lease, acquire, func() { s.keep(lease, renew) })
 		return
 	}
 	acquire.Session, renew.Op = id, fsm.OpRenewSession
-	s.call(lease, fsm.Command{Op: fsm.OpOpenSession, ID: id, TTL: lease.ttl}, func() {
+	s.call(lease, fsm.Command{Op: fsm.OpOpenSession, ID: id, TTL: lease.ttl()}, func() {
 		s.call(lease, acquire, func() { s.keep(lease, renew) })
 	})
 }
@@ -88,22 +93,55 @@ func (s *sim) call(lease *simLease, command fsm.Command, next func()) {
 		}
 		lease.safeUntil = max(lease.safeUntil, sent+time.Duration(0.99*float64(told)/rate))
 		if command.Op != fsm.OpAcquire {
-			lease.extended = s.now
+			s.extend(lease, result.Seq)
 		}
 		next()
 	})
 }
 
+func (s *sim) anyTTL() time.Duration { return api.MinTTL + s.within(4*time.Second) }
+
+func (l *simLease) ttl() time.Duration { return l.ttls[l.seq] }
+
+// extend notes an entry that began or renewed the lease. After a change to a
+// shorter TTL, an earlier entry can still be the one that counts.
+func (s *sim) extend(l *simLease, seq uint64) {
+	l.seq = max(l.seq, seq)
+	if deadline := s.state.Now() + l.ttl(); deadline >= l.deadline {
+		l.extended, l.deadline, l.lapses = s.now, deadline, s.now+l.ttl()*101/100
+	}
+}
+
 func (s *sim) keep(lease *simLease, renew fsm.Command) {
-	again := func() { s.call(lease, renew, func() { s.keep(lease, renew) }) }
+	again := func() {
+		command := renew
+		if renew.Op == fsm.OpRenew && s.rng.IntN(3) == 0 {
+			command.Change = s.change(lease, renew)
+		}
+		s.call(lease, command, func() { s.keep(lease, renew) })
+	}
 	switch s.rng.IntN(3) {
 	case 0:
-		s.after(lease.ttl/3, again)
+		s.after(lease.ttl()/3, again)
 	case 1:
-		s.after(lease.ttl-30*time.Millisecond+s.within(40*time.Millisecond), again)
+		s.after(lease.ttl()-30*time.Millisecond+s.within(40*time.Millisecond), again)
 	default:
-		s.after(s.within(2*lease.ttl), s.startHolder)
+		s.after(s.within(2*lease.ttl()), s.startHolder)
 	}
+}
+
+// change gives the lease another TTL, and sends a duplicate that arrives late.
+func (s *sim) change(lease *simLease, duplicate fsm.Command) fsm.Change {
+	duplicate.Change = fsm.Change{Seq: uint64(len(lease.ttls)), TTL: s.anyTTL()}
+	lease.ttls = append(lease.ttls, duplicate.Change.TTL)
+	s.after(s.within(4*time.Second), func() {
+		s.send(duplicate, func(result fsm.Result, _ time.Duration) {
+			if result.Refusal == nil {
+				s.extend(lease, result.Seq)
+			}
+		})
+	})
+	return duplicate.Change
 }
 
 // watch reads the events of the entry that has just applied.
@@ -113,7 +151,7 @@ func (s *sim) watch() {
 		switch lease := s.leases[e.Label]; e.Type {
 		case api.EventGranted:
 			if lease.holds = true; lease.extended == 0 {
-				lease.extended = s.now
+				s.extend(lease, 0)
 			}
 		case api.EventEnded:
 			s.expiries++
@@ -129,7 +167,7 @@ func (s *sim) watch() {
 
 // checkNotLate allows 100 ms, and for each election its length and 250 ms.
 func (s *sim) checkNotLate(label string, lease *simLease) {
-	limit := lease.extended + lease.ttl*101/100 + 100*time.Millisecond
+	limit := lease.lapses + 100*time.Millisecond
 	for _, outage := range s.outages {
 		if outage.to > lease.extended && outage.from <= limit {
 			limit += outage.to - outage.from + 250*time.Millisecond

@@ -157,7 +157,7 @@ func (s *State) restoreLock(c *codec) {
 
 func (s *State) restoreClaim(c *codec) {
 	var links claimLinks
-	cl := new(claim)
+	cl := &claim{progress: progress{permits: 1}}
 	c.claim(cl, &cl.progress, &links)
 	cl.locks = make([]*lock, len(links.locks))
 	for i, name := range links.locks {

@@ -65,16 +65,16 @@ func (c *codec) claim(cl *claim, p *progress, links *claimLinks) {
 	c.text(&cl.id)
 	c.text(&cl.key)
 	c.text(&cl.label)
-	c.text(&cl.value)
+	c.text(&p.value)
 	c.lockNames(&links.locks)
 	c.text(&links.session)
 	c.text(&links.owner)
-	number(c, &cl.ttl)
+	number(c, &p.ttl)
 	number(c, &cl.minHold)
 	number(c, &cl.maxHold)
 	number(c, &cl.limit)
 	number(c, &cl.priority)
-	c.flag(&cl.shared)
+	c.flag(&p.shared)
 	number(c, &p.phase)
 	number(c, &p.token)
 	number(c, &p.began)
@@ -82,6 +82,8 @@ func (c *codec) claim(cl *claim, p *progress, links *claimLinks) {
 	number(c, &p.until)
 	number(c, &p.abandonAt)
 	number(c, &p.blocker)
+	c.permits(1, &p.permits)
+	optionalNumber(c, 2, &p.changeSeq)
 	c.endRecord()
 	c.require(p.phase >= waiting && p.phase <= inMinHold && (p.phase == waiting) == (p.token == 0))
 	c.require(p.blocker == noBlocker || (p.phase == waiting && p.blocker >= 0 && int(p.blocker) < len(links.locks)))
@@ -111,7 +113,7 @@ func (c *codec) outcome(o *outcome) {
 
 func (c *codec) event(e *event) {
 	number(c, &e.kind)
-	c.require(int(e.kind) < len(eventTypes))
+	c.require(e.kind <= eventFreed || (e.kind == eventUpdated && c.format >= 2))
 	c.outcome(&e.how)
 	c.outcome(&e.session)
 	c.flag(&e.shared)
@@ -130,6 +132,7 @@ func (c *codec) event(e *event) {
 		c.text(&e.revocation.By)
 		c.text(&e.revocation.Key)
 	}
+	c.permits(1, &e.permits)
 	c.endRecord()
 }
 

@@ -76,7 +76,7 @@ func hashID(space idSpace, id string) uint64 {
 }
 
 // fingerprint hashes the fields that a retry of an acquire must not change.
-func fingerprint(names []string, shared bool, session string) uint32 {
+func fingerprint(names []string, shared bool, session string, permits int32) uint32 {
 	if len(names) > 1 {
 		names = slices.Sorted(slices.Values(names))
 	}
@@ -84,10 +84,13 @@ func fingerprint(names []string, shared bool, session string) uint32 {
 	for _, name := range names {
 		buf = append(append(buf, 0), name...)
 	}
+	if permits > 1 {
+		buf = binary.LittleEndian.AppendUint32(append(buf, 1), uint32(permits))
+	}
 	return crc32.ChecksumIEEE(buf)
 }
 
-func (c *Command) fingerprint() uint32 { return fingerprint(c.Locks, c.Shared, c.Session) }
+func (c *Command) fingerprint() uint32 { return fingerprint(c.Locks, c.Shared, c.Session, c.Permits) }
 
 func (t *tombstoneTable) get(space idSpace, id string) (ending, bool) {
 	end, ok := t.index[hashID(space, id)]

@@ -16,6 +16,10 @@ import (
 func anyCommand(t *rapid.T) fsm.Command {
 	cmd := rapid.Make[fsm.Command]().Draw(t, "command")
 	cmd.Op = fsm.Op(even(t, 11))
+	if even(t, 4) > 0 {
+		cmd.Permits, cmd.Limit = int32(even(t, 5)-1), int32(even(t, 5))
+		cmd.Change.Seq, cmd.Change.TTL = uint64(even(t, 3)), time.Duration(even(t, 5)-1)*400*time.Millisecond
+	}
 	switch even(t, 4) {
 	case 0:
 		cmd.Locks = rapid.SliceOfN(rapid.SampledFrom(lockNames), 0, 4).Draw(t, "locks")
@@ -25,12 +29,18 @@ func anyCommand(t *rapid.T) fsm.Command {
 	return cmd
 }
 
+// encodeOrNil returns nil if Encode panics, as it does rather than drop a field.
+func encodeOrNil(e *fsm.Entry) []byte {
+	defer func() { _ = recover() }()
+	return e.Encode()
+}
+
 func TestCheckAgreesWithTheDecoder(t *testing.T) {
 	var accepted, refused int
 	rapid.Check(t, func(t *rapid.T) {
 		for range 10 {
 			cmd, format := anyCommand(t), 1+even(t, fsm.MaxFormat)
-			data := (&fsm.Entry{Format: format, Term: 1, Open: true, Budget: noBudget, MaxClaims: 10, Commands: []fsm.Command{cmd}}).Encode()
+			data := encodeOrNil(&fsm.Entry{Format: format, Term: 1, Open: true, Budget: noBudget, MaxClaims: 10, Commands: []fsm.Command{cmd}})
 			e, err := fsm.DecodeEntry(data)
 			refusal := cmd.Check(format)
 			if (refusal == nil) != (err == nil) {

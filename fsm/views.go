@@ -84,7 +84,7 @@ func (s *State) lockView(l *lock, most int) api.LockView {
 		}
 		v.Waiters = append(v.Waiters, api.Waiter{
 			Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Limit: int64(c.limit),
-			Priority: int64(c.priority), Since: wallTime(c.beganWall), WaitMs: s.msUntil(c.until),
+			Priority: int64(c.priority), Since: wallTime(c.beganWall), WaitMs: s.msUntil(c.until), Permits: shownPermits(c.permits),
 		})
 	}
 	return v
@@ -98,7 +98,7 @@ func (s *State) holderViews(l *lock, most int) []api.Holder {
 		}
 		v := api.Holder{
 			Token: c.token, Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Limit: int64(c.limit),
-			Since: wallTime(c.beganWall), LeaseMs: s.msUntil(c.leaseEnd()), Ended: c.phase == inMinHold,
+			Since: wallTime(c.beganWall), LeaseMs: s.msUntil(c.leaseEnd()), Ended: c.phase == inMinHold, Permits: shownPermits(c.permits),
 		}
 		if !v.Ended {
 			v.Value = c.value
@@ -106,6 +106,31 @@ func (s *State) holderViews(l *lock, most int) []api.Holder {
 		views = append(views, v)
 	}
 	return views
+}
+
+// Claim describes a waiter or a holder, and renews nothing.
+func (s *State) Claim(id string, caller Caller) (*api.ClaimView, *api.Error) {
+	c := s.claims[id]
+	if c == nil {
+		end, _ := s.tombstones.get(claimID, id)
+		return nil, claimEnded(end.how)
+	}
+	if !caller.mayUse(c.key) {
+		return nil, forbidden("claim")
+	}
+	v := &api.ClaimView{Locks: c.names(), Mode: modeOf(c.shared)}
+	if c.phase == waiting {
+		l, position := c.position()
+		v.State, v.Lock, v.Position = api.ClaimWaiting, l.name, position
+		return v, nil
+	}
+	grant := c.granted()
+	v.State, v.Token, v.Seq = api.ClaimHolding, grant.Token, grant.Seq
+	v.TTLMs, v.LeaseMs = grant.TTL.Milliseconds(), s.msUntil(grant.Deadline)
+	if grant.MaxHoldEnd > 0 {
+		v.MaxHoldLeftMs = new(s.msUntil(grant.MaxHoldEnd))
+	}
+	return v, nil
 }
 
 // Session describes one session, with its claims.
