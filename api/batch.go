@@ -1,6 +1,9 @@
 package api
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+)
 
 // Batch is the body of POST /v1/batch. Its calls are independent, and may take
 // effect in any order. The reply is one Answer a line, each sent as soon as it
@@ -41,10 +44,16 @@ type renewCall struct {
 
 // MarshalJSON writes Change as "renew".
 func (c Call) MarshalJSON() ([]byte, error) {
-	if c.Change == nil {
-		return json.Marshal((*plainCall)(&c))
+	var wire any = (*plainCall)(&c)
+	if c.Change != nil {
+		wire = renewCall{plainCall(c), c.Change}
 	}
-	return json.Marshal(renewCall{plainCall(c), c.Change})
+	// Whether to escape HTML is for the caller's encoder to decide.
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(wire)
+	return text.Bytes(), err
 }
 
 // UnmarshalJSON reads "renew" into Renew if it has only an id, and otherwise

@@ -57,6 +57,7 @@ func isUnknownField(err *api.Error) bool {
 func unknownField(name string, known []string) *api.Error {
 	const longestShown = 64
 	name = fmt.Sprintf("%.*s", longestShown, name)
+	known = slices.DeleteFunc(slices.Clone(known), func(name string) bool { return name == "-" })
 	hint := ", which has none"
 	if len(known) > 0 {
 		hint = "; the fields are " + strings.Join(known, ", ")
@@ -149,7 +150,16 @@ func decodeObject(d *jsontext.Decoder, into reflect.Value) *api.Error {
 		if i < 0 {
 			return unknownField(token.String(), names)
 		}
-		if err := decodeValue(d, names[i], into.Field(i)); err != nil {
+		field := into.Field(i)
+		// The table of calls says into which of api.Call's fields a name decodes.
+		if call, isCall := into.Addr().Interface().(*api.Call); isCall {
+			kind := service.KindNamed(names[i])
+			if kind == nil {
+				return unknownField(names[i], names)
+			}
+			field = reflect.ValueOf(kind.NewRequest(call)).Elem()
+		}
+		if err := decodeValue(d, names[i], field); err != nil {
 			return err
 		}
 	}

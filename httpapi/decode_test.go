@@ -62,6 +62,8 @@ func FuzzDecodeBatch(f *testing.F) {
 	f.Add(`{"calls":[{"acquire":{"locks":["a","订单:42"],"mode":"shared","limit":2,"priority":-3,"wait_ms":5,"label":"\u0000"}}]}`)
 	f.Add(`{"calls":[{"revoke":{"lock":"a","token":7,"reason":"stuck"}},{"release":{"id":"0123456789abcdef"}},{"open_session":{}}]}`)
 	f.Add(`{"calls":[{"lock":{"name":"a","after":0,"wait_ms":1}},{"events":{"limit":1}},{}]}`)
+	f.Add(`{"calls":[{"renew":{"id":"0123456789abcdef"}},{"renew":{"id":"0123456789abcdef","ttl_ms":900,"value":"","seq":1}},` +
+		`{"acquire":{"lock":"a","mode":"shared","limit":3,"permits":2}},{"claim":{"id":"0123456789abcdef"}}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		var batch, plain api.Batch
 		if err := decodeJSON([]byte(body), &batch); err != nil {
@@ -70,12 +72,20 @@ func FuzzDecodeBatch(f *testing.F) {
 			}
 			return
 		}
+		for i, c := range batch.Calls {
+			if c.Change != nil && *c.Change == (api.RenewRequest{ID: c.Change.ID}) {
+				batch.Calls[i].Renew, batch.Calls[i].Change = &api.IDRequest{ID: c.Change.ID}, nil
+			}
+		}
 		// encoding/json refuses only whole numbers in another notation.
 		if json.Unmarshal([]byte(body), &plain) == nil && !reflect.DeepEqual(batch, plain) {
 			t.Fatalf("decoded as %+v, but encoding/json has %+v", batch, plain)
 		}
-		entry := fsm.Entry{Term: 1, Open: true, Budget: 1000, MaxClaims: 100}
+		entry := fsm.Entry{Term: 1, Format: 2, Open: true, Budget: 1000, MaxClaims: 100}
 		for _, c := range batch.Calls {
+			if c.Change != nil && c.Change.Seq == nil {
+				c.Change.Seq = new(uint64(1)) // as the first node would
+			}
 			if kind, _ := service.KindOf(&c); kind != nil && c.Check() == nil {
 				if cmd := kind.Command(&c, &keys.Key{Role: keys.Admin}); cmd.Op != 0 {
 					entry.Commands = append(entry.Commands, cmd)

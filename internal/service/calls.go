@@ -2,12 +2,10 @@ package service
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/keys"
-	"github.com/picketlock/picket/internal/millis"
 	"github.com/picketlock/picket/raft"
 )
 
@@ -19,12 +17,15 @@ const defaultPageSize = 100
 var kinds = []*Kind{
 	{
 		Name: "acquire", field: "Acquire", Route: "POST /v1/acquire", role: keys.Lock,
-		locks:   func(c *api.Call) []string { return c.Acquire.Names() },
-		id:      func(c *api.Call) *string { return &c.Acquire.ID },
-		waitMs:  func(c *api.Call) *int64 { return &c.Acquire.WaitMs },
-		command: acquireCommand,
-		reply:   grantReply,
-		leases:  func(a *api.Answer) []*int64 { return []*int64{&a.Acquire.LeaseMs} },
+		locks:       func(c *api.Call) []string { return c.Acquire.Names() },
+		id:          func(c *api.Call) *string { return &c.Acquire.ID },
+		waitMs:      func(c *api.Call) *int64 { return &c.Acquire.WaitMs },
+		setDefaults: dropSinglePermit,
+		command:     acquireCommand,
+		reply:       grantReply,
+		leases:      func(a *api.Answer) []*int64 { return []*int64{&a.Acquire.LeaseMs, a.Acquire.MaxHoldLeftMs} },
+		newField:    permitsField,
+		complete:    completeGrant,
 	},
 	{
 		Name: "release", field: "Release", Route: "POST /v1/release", role: keys.Lock,
@@ -33,11 +34,13 @@ var kinds = []*Kind{
 		reply:   func(*raft.Request) *api.Answer { return &api.Answer{Release: &api.Released{Released: true}} },
 	},
 	{
-		Name: "renew", field: "Renew", Route: "POST /v1/renew", role: keys.Lock,
-		id:      func(c *api.Call) *string { return &c.Renew.ID },
-		command: func(c *api.Call) fsm.Command { return fsm.Command{Op: fsm.OpRenew, ID: c.Renew.ID} },
-		reply:   renewalReply,
-		leases:  func(a *api.Answer) []*int64 { return []*int64{&a.Renew.LeaseMs} },
+		Name: "renew", field: "Renew", fullField: "Change", Route: "POST /v1/renew", role: keys.Lock,
+		id:       func(c *api.Call) *string { return &renewRequest(c).ID },
+		command:  renewCommand,
+		reply:    renewalReply,
+		leases:   func(a *api.Answer) []*int64 { return []*int64{&a.Renew.LeaseMs, a.Renew.MaxHoldLeftMs} },
+		newField: func(c *api.Call) string { return changedField(renewRequest(c)) },
+		complete: completeRenewal,
 	},
 	{
 		Name: "validate", field: "Validate", Route: "GET /v1/validate", role: keys.Read,
@@ -72,6 +75,13 @@ var kinds = []*Kind{
 		id:      func(c *api.Call) *string { return &c.CloseSession.ID },
 		command: func(c *api.Call) fsm.Command { return fsm.Command{Op: fsm.OpCloseSession, ID: c.CloseSession.ID} },
 		reply:   func(*raft.Request) *api.Answer { return &api.Answer{CloseSession: &api.Released{Released: true}} },
+	},
+	{
+		Name: "claim", field: "Claim", Route: "GET /v1/claims/{id}", role: keys.Lock,
+		read: fromState(func(s *fsm.State, key *keys.Key, c *api.Call, a *api.Answer) {
+			a.Claim, a.Error = s.Claim(c.Claim.ID, fsmCaller(key))
+		}),
+		newField: func(*api.Call) string { return "claim" },
 	},
 	{
 		Name: "session", field: "Session", Route: "GET /v1/sessions/{id}", role: keys.Lock,
@@ -117,34 +127,6 @@ var kinds = []*Kind{
 	},
 }
 
-func acquireCommand(c *api.Call) fsm.Command {
-	r := c.Acquire
-	cmd := fsm.Command{
-		Op: fsm.OpAcquire, ID: r.ID, Locks: r.Names(),
-		Session: r.Session, Owner: r.Owner, Label: r.Label, Value: r.Value,
-		Shared: r.Mode == api.Shared, Limit: int32(valueOr(r.Limit, 0)), Priority: int32(r.Priority),
-		Wait: millis.Duration(r.WaitMs), MinHold: millis.Duration(r.MinHoldMs), MaxHold: millis.Duration(valueOr(r.MaxHoldMs, 0)),
-	}
-	if r.Session == "" {
-		cmd.TTL = ttlOrDefault(r.TTLMs)
-	}
-	return cmd
-}
-
-func grantReply(r *raft.Request) *api.Answer {
-	mode := api.Exclusive
-	if r.Command.Shared {
-		mode = api.Shared
-	}
-	return &api.Answer{Acquire: &api.Grant{
-		ID: r.Command.ID, Locks: r.Command.Locks, Mode: mode, Token: r.Result.Token, LeaseMs: r.Lease.Milliseconds(),
-	}}
-}
-
-func renewalReply(r *raft.Request) *api.Answer {
-	return &api.Answer{Renew: &api.Renewal{Locks: r.Result.Locks, Token: r.Result.Token, LeaseMs: r.Lease.Milliseconds()}}
-}
-
 // fromState makes a Kind's read from a function that fills in the answer. No
 // entry applies while that runs, so it must be quick.
 func fromState(fill func(*fsm.State, *keys.Key, *api.Call, *api.Answer)) func(State, *keys.Key, *api.Call) *api.Answer {
@@ -153,10 +135,6 @@ func fromState(fill func(*fsm.State, *keys.Key, *api.Call, *api.Answer)) func(St
 		state.Read(func(s *fsm.State) { fill(s, key, c, a) })
 		return a
 	}
-}
-
-func ttlOrDefault(ms *int64) time.Duration {
-	return cmp.Or(millis.Duration(valueOr(ms, 0)), api.DefaultTTL)
 }
 
 func pageSize(limit *int64) int { return int(valueOr(limit, defaultPageSize)) }

@@ -17,7 +17,7 @@ func TestEveryCallHasARow(t *testing.T) {
 			t.Errorf("api.Call.%s has no row in the table of calls", field.Name)
 			continue
 		}
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != kind.Name {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != kind.Name && field.Name != kind.fullField {
 			t.Errorf("api.Call.%s is %q in JSON, but %q in the table", field.Name, name, kind.Name)
 		}
 		isWrite := kind.command != nil && kind.reply != nil && kind.id != nil && kind.read == nil && kind.role >= keys.Lock
@@ -68,7 +68,7 @@ func TestWhatIsNotAllowedIsDenied(t *testing.T) {
 
 func TestCallsOfEachRole(t *testing.T) {
 	read := []string{"validate", "lock", "locks", "events"}
-	lock := append([]string{"acquire", "release", "renew", "open_session", "renew_session", "close_session", "session"}, read...)
+	lock := append([]string{"acquire", "release", "renew", "open_session", "renew_session", "close_session", "session", "claim"}, read...)
 	for _, c := range []struct {
 		key  keys.Key
 		want []string

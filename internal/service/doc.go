@@ -21,6 +21,9 @@
 // call makes one attempt and does not forward it again, so calls cannot circle
 // between nodes that disagree on who leads.
 //
+// A change of TTL or value needs a sequence number as well (change.go), and a
+// leader of an older release needs some allowances (oldleader.go).
+//
 // A read has no command, but takes the same path: the leader answers it from
 // its state only after committing a later entry, which proves that it still
 // leads.

@@ -23,7 +23,8 @@ type call struct {
 	// mayHaveApplied says that an attempt's outcome is unknown. Every write has
 	// an id before its first attempt, so another attempt is safe.
 	mayHaveApplied bool
-	answered       bool
+	// done says that the call needs no further attempt.
+	done bool
 }
 
 // execution is the operation that carries the calls of one request.
@@ -35,6 +36,9 @@ type execution struct {
 	sink    Sink
 	waits   waitSlots
 	pending []*call
+	// uncounted and heldBefore are for a step of a larger call: see runStep.
+	uncounted  bool
+	heldBefore time.Duration
 	// heldMs is the time from the request's arrival to the present attempt.
 	heldMs int64
 }
@@ -42,25 +46,42 @@ type execution struct {
 // Execute gives the sink exactly one answer for each call, in any order, and
 // then returns. The calls are independent: each succeeds or fails alone.
 // Execute may change the requests that the calls point to.
-func (s *Service) Execute(request context.Context, caller *Caller, calls []api.Call, sink Sink) {
-	x := &execution{service: s, caller: caller, sink: sink, waits: waitSlots{service: s, conn: caller.Conn}}
-	x.hungUp = func() bool { return request.Err() != nil }
-	x.pending = make([]*call, len(calls))
+func (s *Service) Execute(ctx context.Context, caller *Caller, calls []api.Call, sink Sink) {
+	x := s.newExecution(ctx, caller, calls, sink)
+	x.prepareAll()
+	wait := x.startNumbering(ctx)
+	x.run(ctx)
+	wait()
+}
+
+func (s *Service) newExecution(ctx context.Context, caller *Caller, calls []api.Call, sink Sink) *execution {
+	x := &execution{
+		service: s, caller: caller, sink: sink, hungUp: func() bool { return ctx.Err() != nil },
+		waits: waitSlots{service: s, conn: caller.Conn}, pending: make([]*call, len(calls)),
+	}
 	for i := range calls {
-		c := &call{Call: calls[i], index: i}
-		x.pending[i] = c
+		x.pending[i] = &call{Call: calls[i], index: i}
+	}
+	return x
+}
+
+func (x *execution) prepareAll() {
+	for _, c := range x.pending {
 		if err := x.prepare(c); err != nil {
 			x.refuse(c, err)
 		}
 	}
-	ctx := request
+}
+
+// run answers every pending call.
+func (x *execution) run(ctx context.Context) {
 	if x.waits.inUse > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = cancelWith(ctx, s.accepting)
+		ctx, cancel = cancelWith(ctx, x.service.accepting)
 		defer cancel()
 	}
 	if x.dropAnswered() {
-		s.retryAcrossLeaders(ctx, caller.Forwarded, x)
+		x.service.retryAcrossLeaders(ctx, x.caller.Forwarded, x)
 	}
 	for _, c := range x.pending {
 		x.refuse(c, unavailable())
@@ -108,7 +129,7 @@ func (x *execution) prepare(c *call) *api.Error {
 // dropAnswered reports whether any call is still pending. If so it sends on the
 // answers so far, which must not wait for it.
 func (x *execution) dropAnswered() bool {
-	x.pending = slices.DeleteFunc(x.pending, func(c *call) bool { return c.answered })
+	x.pending = slices.DeleteFunc(x.pending, func(c *call) bool { return c.done })
 	if len(x.pending) == 0 {
 		return false
 	}
@@ -118,7 +139,7 @@ func (x *execution) dropAnswered() bool {
 
 // beginAttempt takes the time already held off each wait, and returns the present time.
 func (x *execution) beginAttempt(held time.Duration) time.Time {
-	x.heldMs = held.Milliseconds()
+	x.heldMs = (x.heldBefore + held).Milliseconds()
 	for _, c := range x.pending {
 		if c.waitMs > 0 {
 			*c.kind.waitMs(&c.Call) = max(c.waitMs-x.heldMs, 0)
@@ -141,9 +162,9 @@ func (x *execution) endAttempt(began time.Time, reached bool) verdict {
 
 func (x *execution) refuse(c *call, err *api.Error) { x.answer(c, &api.Answer{Error: err}) }
 
-// answer is the one way out for every call.
+// answer ends a call. It corrects the answer for the attempts that came before.
 func (x *execution) answer(c *call, a *api.Answer) {
-	c.answered, a.Index = true, c.index
+	c.done = true
 	if c.waitMs > 0 {
 		x.waits.release()
 	}
@@ -153,16 +174,26 @@ func (x *execution) answer(c *call, a *api.Answer) {
 		// send. That came before the request arrived, so adding the time held here
 		// never promises more than the leader did.
 		for _, ms := range c.kind.leases(a) {
-			*ms += x.heldMs
+			if ms != nil {
+				*ms += x.heldMs
+			}
 		}
 	case a.Error != nil && c.mayHaveApplied && c.kind.id != nil && !settlesEarlierAttempts(a.Error):
 		a.Error = outcomeUnknown(*c.kind.id(&c.Call), a.Error)
 	}
-	if a.Error != nil && (a.Error.Code == api.CodeUnavailable || a.Error.Code == api.CodeOutcomeUnknown) && x.hungUp() {
+	x.deliver(c, a)
+}
+
+// deliver counts an answer, and gives it to the sink.
+func (x *execution) deliver(c *call, a *api.Answer) {
+	switch {
+	case x.uncounted:
+	case a.Error != nil && (a.Error.Code == api.CodeUnavailable || a.Error.Code == api.CodeOutcomeUnknown) && x.hungUp():
 		x.service.count(x.caller, c.kind, outcomeCanceled)
-	} else {
+	default:
 		x.service.Count(x.caller, c.kind, a.Error)
 	}
+	a.Index = c.index
 	x.sink.Add(a)
 }
 

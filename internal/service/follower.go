@@ -20,6 +20,9 @@ func (x *execution) forward(ctx context.Context, to Leader, held time.Duration) 
 	answers := &leaderAnswers{Sink: x.sink, x: x, heard: make([]bool, len(calls))}
 	err := x.service.forwarder.Calls(ctx, to, x.caller, calls, answers)
 	refusal, refused := errors.AsType[*api.Error](err)
+	if refused && refusal.Code == api.CodeInvalid && x.refuseNewCalls() {
+		return x.endAttempt(began, true)
+	}
 	for i, c := range x.pending {
 		switch {
 		case refused:
@@ -49,6 +52,9 @@ func (l *leaderAnswers) Add(a *api.Answer) {
 	case a.Error == nil && !c.kind.hasReply(a):
 		c.mayHaveApplied = true // not an answer to this call
 	default:
+		if a.Error == nil && c.kind.complete != nil {
+			c.kind.complete(l.x.service.node, l.x.caller.key, &c.Call, a)
+		}
 		l.x.answer(c, a)
 	}
 }

@@ -24,6 +24,9 @@ type Kind struct {
 
 	// field names the request's field in api.Call and the reply's in api.Answer.
 	field string
+	// fullField, if set, names a second field of api.Call, whose request can say
+	// more than the released type of the first. Decoders fill that one.
+	fullField string
 
 	// role is the lowest role that may make the call. If it is zero, no key may.
 	role keys.Role
@@ -42,7 +45,8 @@ type Kind struct {
 	// A write has a command for the log, and a reply once that has applied.
 	command func(*api.Call) fsm.Command
 	reply   func(*raft.Request) *api.Answer
-	// leases points to the durations in a reply that count from the caller's send.
+	// leases points to the durations in a reply that count from the caller's
+	// send. It may include nil.
 	leases func(*api.Answer) []*int64
 
 	// A read answers from the state, once a commit has shown that to be current.
@@ -50,7 +54,12 @@ type Kind struct {
 	// watch returns the lock whose change after a revision ends a read's wait.
 	watch func(*api.Call) (lock string, after uint64)
 
-	callField, answerField int // the indexes of field
+	// newField names a field of the call that a leader of format 1 cannot decode,
+	// or returns "". complete fills in what such a leader leaves out of its reply.
+	newField func(*api.Call) string
+	complete func(State, *keys.Key, *api.Call, *api.Answer)
+
+	callField, answerField int // the indexes of fullField or field
 }
 
 // kindByField has the row for each field of api.Call, or nil.
@@ -61,6 +70,10 @@ func indexKinds(table []*Kind) []*Kind {
 	for _, k := range table {
 		k.callField, k.answerField = fieldIndex[api.Call](k.field), fieldIndex[api.Answer](k.field)
 		index[k.callField] = k
+		if k.fullField != "" {
+			k.callField = fieldIndex[api.Call](k.fullField)
+			index[k.callField] = k
+		}
 	}
 	return index
 }
@@ -75,6 +88,14 @@ func fieldIndex[T api.Call | api.Answer](name string) int {
 
 // Kinds returns every kind of call, the most frequent first.
 func Kinds() iter.Seq[*Kind] { return slices.Values(kinds) }
+
+// KindNamed returns the kind that has a name, or nil.
+func KindNamed(name string) *Kind {
+	if i := slices.IndexFunc(kinds, func(k *Kind) bool { return k.Name == name }); i >= 0 {
+		return kinds[i]
+	}
+	return nil
+}
 
 // KindOf returns how many of a call's fields are set and, if just one is, its
 // row. The row is nil for a field that the table lacks.

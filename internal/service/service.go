@@ -36,8 +36,8 @@ type Service struct {
 	endWaits  context.CancelFunc
 }
 
-// Sink takes the answers to one request. Its methods are called on the
-// goroutine that called Execute.
+// Sink takes the answers to one request. Its methods are called one at a time,
+// and not after Execute has returned.
 type Sink interface {
 	// Add takes the answer to the call at Answer.Index.
 	Add(*api.Answer)

@@ -63,7 +63,7 @@ func TestEveryFieldIsDescribed(t *testing.T) {
 	schemas := load(t).Components.Schemas
 	pending := []reflect.Type{
 		reflect.TypeFor[api.Batch](), reflect.TypeFor[api.Answer](), reflect.TypeFor[api.ErrorReply](),
-		reflect.TypeFor[api.Status](), reflect.TypeFor[api.Cluster](), reflect.TypeFor[api.MemberRequest](),
+		reflect.TypeFor[api.Status](), reflect.TypeFor[api.Cluster](), reflect.TypeFor[api.MemberRequest](), reflect.TypeFor[api.RenewRequest](),
 	}
 	for i := 0; i < len(pending); i++ {
 		name := pending[i].Name()
@@ -73,7 +73,7 @@ func TestEveryFieldIsDescribed(t *testing.T) {
 		}
 		var fields []string
 		for _, field := range reflect.VisibleFields(pending[i]) {
-			if field.Anonymous {
+			if field.Anonymous || field.Tag.Get("json") == "-" {
 				continue
 			}
 			tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")

@@ -55,6 +55,13 @@ func (c *checker) claims(node *testcluster.Caller) {
 	c.expect(node, 409, `POST /v1/acquire {"lock":"b","id":%q}`, grant.ID)
 	c.expect(node, 200, `POST /v1/acquire {"lock":"pool","mode":"shared","limit":2,"priority":-1,"ttl_ms":%d}`, hour)
 	c.expect(node, 200, `POST /v1/renew {"id":%q}`, grant.ID)
+	c.expect(node, 200, `POST /v1/acquire {"lock":"weighed","mode":"shared","limit":3,"permits":2,"ttl_ms":%d}`, hour)
+	c.expect(node, 200, `GET /v1/lock?name=weighed`)
+	c.expect(node, 200, `POST /v1/renew {"id":%q,"ttl_ms":%d,"value":"w"}`, grant.ID, hour)
+	c.expect(node, 409, `POST /v1/renew {"id":%q,"value":"x","seq":1}`, grant.ID)
+	c.expect(node, 200, `POST /v1/batch {"calls":[{"renew":{"id":%q,"value":"","seq":2}},{"claim":{"id":%[1]q}}]}`, grant.ID)
+	c.expect(node, 200, `GET /v1/claims/%s`, grant.ID)
+	c.expect(node, 410, `GET /v1/claims/%s`, testcluster.NewID())
 	c.expect(node, 200, `GET /v1/validate?lock=a&token=%d`, grant.Token)
 	c.expect(node, 409, `GET /v1/validate?lock=a&token=1`)
 	c.expect(node, 200, `GET /v1/lock?name=a`)
@@ -88,6 +95,7 @@ func (c *checker) sessions(node *testcluster.Caller) {
 		return nil
 	})
 	c.expect(node, 409, `POST /v1/renew {"id":%q}`, waiter)
+	c.expect(node, 200, `GET /v1/claims/%s`, waiter)
 	c.expect(node, 409, `POST /v1/acquire {"lock":"x","session":%q,"owner":"two","wait_ms":%d}`, id, hour)
 	c.expect(node, 200, `POST /v1/sessions/%s/renew`, id)
 	c.expect(node, 200, `GET /v1/sessions/%s`, id)
@@ -135,6 +143,8 @@ func (c *checker) limits(node *testcluster.Caller) {
 		{`POST /v1/acquire {"lock":NAME,"priority":VALUE}`, number, 1_000_000, 1},
 		{`POST /v1/acquire {"lock":NAME,"mode":"shared","limit":VALUE}`, number, 1, -1},
 		{`POST /v1/acquire {"lock":NAME,"mode":"shared","limit":VALUE}`, number, 100_000, 1},
+		{`POST /v1/acquire {"lock":NAME,"mode":"shared","limit":100000,"permits":VALUE}`, number, 1, -1},
+		{`POST /v1/acquire {"lock":NAME,"mode":"shared","limit":100000,"permits":VALUE}`, number, 100_000, 1},
 		{`GET /v1/locks?limit=VALUE`, number, 1, -1},
 		{`GET /v1/events?limit=VALUE`, number, api.MaxPageSize, 1},
 	} {
@@ -193,7 +203,7 @@ func (c *checker) history(node *testcluster.Caller) {
 	for _, event := range decode[api.EventPage](c.t, c.expect(node, 200, `GET /v1/events?after=0&limit=1000`)).Events {
 		seen[event.Type] = true
 	}
-	if len(seen) != 5 {
+	if len(seen) != 6 {
 		c.t.Errorf("the history has only these types of event: %v", seen)
 	}
 	c.expect(node, 200, `GET /v1/events?prefix=none`)
