@@ -25,7 +25,7 @@ func startBrowser(t *testing.T) context.Context {
 		chromedp.Flag("disable-features", "Translate,SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton"),
 		// The browser can reach nothing but loopback.
 		chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("host-resolver-rules", "MAP "+proxyHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
 	browser, closeBrowser := chromedp.NewContext(allocator)
@@ -46,6 +46,11 @@ type tab struct {
 // its security policy.
 func openTab(t *testing.T, browser context.Context, node *testcluster.Node) tab {
 	t.Helper()
+	return openURL(t, browser, node.URL+"/ui/")
+}
+
+func openURL(t *testing.T, browser context.Context, url string) tab {
+	t.Helper()
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewWindow(false))
 	messages := chromedp.Console(ctx)
 	var reading sync.WaitGroup
@@ -64,7 +69,7 @@ func openTab(t *testing.T, browser context.Context, node *testcluster.Node) tab 
 	if _, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
 		t.Fatal(err)
 	}
-	p.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(node.URL+"/ui/"))
+	p.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url))
 	return p
 }
 

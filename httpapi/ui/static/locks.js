@@ -45,9 +45,35 @@ function nothingHeld({ prefix, after }) {
     h("pre", `curl ${new URL("../v1/acquire", location.href)}${key} -d '{"lock":"demo","label":"my first lock"}'`));
 }
 
+// holdersOf merges the claims that share a token, as those of a re-entered lock
+// do, into one holder with their number as claims. The node lists only a lock's
+// first claims, so the last holder may have more: it is then marked partial.
+function holdersOf(lock) {
+  const holders = [...Map.groupBy(lock.holders, (claim) => claim.token).values()].map((claims) => {
+    const strongest = claims.find((claim) => claim.mode === "exclusive") ?? claims[0];
+    const values = [...new Set(claims.map((claim) => claim.value).filter(Boolean))];
+    return { ...strongest, since: claims.map((claim) => claim.since).reduce(earlier), values, claims: claims.length };
+  });
+  const last = holders.at(-1);
+  const unlisted = lock.holder_count - lock.holders.length;
+  // An exclusive holder is the only one, so all the claims are its own.
+  if (last?.mode === "exclusive") last.claims += unlisted;
+  else if (last?.owner && unlisted > 0) last.partial = true;
+  return holders;
+}
+
+const earlier = (a, b) => (Date.parse(b) < Date.parse(a) ? b : a);
+
+const claimsOf = (holders) => holders.reduce((sum, holder) => sum + holder.claims, 0);
+
+function holderName(holder) {
+  const times = `held ${holder.partial ? "at least " : ""}${count(holder.claims)} times`;
+  return [who(holder), holder.claims > 1 && [" ", badge("plain", times)]];
+}
+
 // lockRows gives a row to each holder. The first also has the name and queue.
 function lockRows(lock, now) {
-  const holders = lock.holders.slice(0, preview);
+  const holders = holdersOf(lock).slice(0, preview);
   if (holders.length === 0) {
     return { key: `0 ${lock.name}`, cells: [lockLink(lock.name), muted("nobody"), "", "", "", queuePreview(lock), ""] };
   }
@@ -56,8 +82,8 @@ function lockRows(lock, now) {
     tone: i > 0 && "more",
     cells: [
       i === 0 && lockLink(lock.name),
-      [who(holder), holder.mode === "shared" && [" ", badge("plain", mode(holder))],
-        i === preview - 1 && more(lock, lock.holder_count)],
+      [holderName(holder), holder.mode === "shared" && [" ", badge("plain", mode(holder))],
+        i === holders.length - 1 && more(lock, lock.holder_count - claimsOf(holders))],
       token(holder.token), age(holder.since, now), lease(holder),
       i === 0 && queuePreview(lock),
       revokeButton(lock.name, holder),
@@ -67,11 +93,11 @@ function lockRows(lock, now) {
 
 function queuePreview(lock) {
   return lock.waiter_count > 0 &&
-    [h("ol.queue", lock.waiters.slice(0, preview).map((waiter) => h("li", who(waiter)))), more(lock, lock.waiter_count)];
+    [h("ol.queue", lock.waiters.slice(0, preview).map((waiter) => h("li", who(waiter)))), more(lock, lock.waiter_count - preview)];
 }
 
-function more({ name }, total) {
-  return total > preview && h("a.rest", { href: href("lock", { name }) }, `and ${count(total - preview)} more`);
+function more({ name }, rest) {
+  return rest > 0 && h("a.rest", { href: href("lock", { name }) }, `and ${count(rest)} more`);
 }
 
 function lease(holder) {
@@ -80,13 +106,14 @@ function lease(holder) {
 
 function holderList(lock, now) {
   if (lock.holder_count === 0) return card("Holders", empty("Nobody holds this lock."));
-  const rows = lock.holders.map((holder) => ({
+  const holders = holdersOf(lock);
+  const rows = holders.map((holder) => ({
     key: holder.token,
-    cells: [who(holder), mode(holder), token(holder.token), age(holder.since, now), lease(holder),
-      holder.value && h("code.value", text(holder.value)), revokeButton(lock.name, holder)],
+    cells: [holderName(holder), mode(holder), token(holder.token), age(holder.since, now), lease(holder),
+      holder.values.length > 0 && holder.values.map((value, i) => [i > 0 && " ", h("code.value", text(value))]), revokeButton(lock.name, holder)],
   }));
   return card("Holders",
-    table(["Holder", "Mode", "Token", "Held for", "Lease left", "Value", "Action"], rows), cutShort(rows, lock.holder_count));
+    table(["Holder", "Mode", "Token", "Held for", "Lease left", "Value", "Action"], rows), cutShort(claimsOf(holders), lock.holder_count));
 }
 
 function queue(lock, now) {
@@ -96,5 +123,5 @@ function queue(lock, now) {
     cells: [count(i + 1), who(waiter), mode(waiter), count(waiter.priority), age(waiter.since, now), duration(waiter.wait_ms)],
   }));
   return card("Queue",
-    table(["Place", "Waiter", "Mode", "Priority", "Waiting for", "Gives up in"], rows), cutShort(rows, lock.waiter_count));
+    table(["Place", "Waiter", "Mode", "Priority", "Waiting for", "Gives up in"], rows), cutShort(rows.length, lock.waiter_count));
 }

@@ -27,7 +27,10 @@ export function who({ label, owner }) {
   return [label ? text(label) : muted("no label"), owner && muted(" as ", text(owner))];
 }
 
-export const mode = (claim) => (claim.limit ? `shared, limit ${count(claim.limit)}` : claim.mode);
+export function mode({ mode, limit, permits }) {
+  if (permits) return `shared, ${count(permits)} of ${count(limit)} permits`;
+  return limit ? `shared, limit ${count(limit)}` : mode;
+}
 
 export const token = (value) => h("code", String(value));
 
@@ -55,6 +58,6 @@ export function pager(page, { prefix, after }, next) {
     next && h("a", { href: href(page, { prefix, after: next }), rel: "next", "data-key": "next" }, "Next page"));
 }
 
-export function cutShort(rows, total) {
-  return total > rows.length && h("footer", `The first ${count(rows.length)} of ${count(total)}.`);
+export function cutShort(shown, total) {
+  return total > shown && h("footer", `The first ${count(shown)} of ${count(total)}.`);
 }

@@ -49,5 +49,5 @@ function claimList({ claims = [], claim_count: total }) {
     cells: [lockLinks(claim.locks), who(claim), claim.mode,
       claim.token ? badge("ok", "holding") : badge("plain", "waiting"), claim.token && token(claim.token)],
   }));
-  return card("Claims", table(["Lock", "Who", "Mode", "State", "Token"], rows), cutShort(rows, total));
+  return card("Claims", table(["Lock", "Who", "Mode", "State", "Token"], rows), cutShort(rows.length, total));
 }

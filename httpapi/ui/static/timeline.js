@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { isLoss, outcome } from "./feed.js";
-import { duration, moment } from "./format.js";
+import { count, duration, moment } from "./format.js";
 import { badge, card, empty, lockLinks, muted, table, text, token, who } from "./parts.js";
 
 const listed = 100;
@@ -48,6 +48,8 @@ function detail(event) {
   const { revocation } = event;
   const facts = [
     event.mode === "shared" && "shared",
+    event.permits && `${count(event.permits)} permits`,
+    event.type === "updated" && "published a new value",
     event.waited_ms && `waited ${duration(event.waited_ms)}`,
     event.held_ms && `held ${duration(event.held_ms)}`,
     event.min_hold_left_ms && `stays taken for ${duration(event.min_hold_left_ms)}`,
