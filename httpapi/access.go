@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/forward"
 	"github.com/picketlock/picket/internal/service"
 	"github.com/picketlock/picket/raft"
 )
@@ -16,8 +17,12 @@ func (s *Server) authenticate(r *request) *api.Error {
 			return err
 		}
 	}
-	// Anybody can send FromHeader. That is safe, because it gives no rights.
-	r.caller = service.Caller{Address: r.RemoteAddr, Forwarded: r.Header.Get(raft.FromHeader) != "", Conn: clientConnOf(r.Request)}
+	r.caller = service.Caller{Address: r.RemoteAddr, Conn: clientConnOf(r.Request)}
+	if from := r.Header.Get(raft.FromHeader); from != "" {
+		// Until the switch to format 2, a peer may run a release that sends no proof.
+		r.caller.Forwarded = true
+		r.caller.FromPeer = s.node.Format() < 2 || s.node.IsPeer(from, r.Header.Get(forward.ProofHeader))
+	}
 	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		r.caller.Secret = strings.TrimSpace(secret)
 	}

@@ -76,7 +76,7 @@ func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 		return nil, service.Refusal(api.CodeInvalid, "this route takes no query: put its fields in the JSON body")
 	}
 	limit := int64(api.MaxBodyBytes)
-	if r.caller.Forwarded {
+	if r.caller.FromPeer {
 		limit = maxForwardedBody
 	}
 	if r.ContentLength > limit {

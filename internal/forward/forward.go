@@ -4,8 +4,8 @@
 // POST /v1/batch, and tasks on members by their own routes. A request carries
 // the caller's own API key, so it has the caller's rights and no more. Its
 // Picket-From header tells the receiver to make one attempt and not to forward
-// it again, and its Picket-Cluster header makes a node of another cluster
-// refuse it.
+// it again. Picket-From-Proof shows that a peer sent it, so that the call is
+// not counted twice. Picket-Cluster makes a node of another cluster refuse it.
 //
 // The package never retries. Its job is to tell the service whether a failed
 // request can have reached the leader: one that never got a connection was not
@@ -29,13 +29,18 @@ import (
 	"github.com/picketlock/picket/raft"
 )
 
-// ClusterHeader carries a cluster's id.
-const ClusterHeader = "Picket-Cluster"
+const (
+	// ClusterHeader carries a cluster's id.
+	ClusterHeader = "Picket-Cluster"
+	// ProofHeader carries the forwarding node's Identity.PeerProof.
+	ProofHeader = "Picket-From-Proof"
+)
 
 // Identity names the forwarding node.
 type Identity interface {
 	Name() string
 	Cluster() string
+	PeerProof() string
 }
 
 // Dialer opens a connection to a peer, for HTTP/2.
@@ -105,6 +110,14 @@ func (c *Client) Members(ctx context.Context, to service.Leader, from *service.C
 	if json.NewDecoder(resp.Body).Decode(&cluster) != nil {
 		return nil, raft.ErrUnknown
 	}
+	if cluster.Format == 0 { // the leader's release knows only format 1
+		cluster.Format = 1
+		for i, member := range cluster.Members {
+			if member.Name == cluster.Leader {
+				cluster.Members[i].MaxFormat = 1
+			}
+		}
+	}
 	return &cluster, nil
 }
 
@@ -170,7 +183,7 @@ func (c *Client) newRequest(ctx context.Context, leader raft.Peer, from *service
 	if err != nil {
 		return nil, err
 	}
-	req.Header = http.Header{raft.FromHeader: {c.self.Name()}, ClusterHeader: {c.self.Cluster()}}
+	req.Header = http.Header{raft.FromHeader: {c.self.Name()}, ClusterHeader: {c.self.Cluster()}, ProofHeader: {c.self.PeerProof()}}
 	if from.Secret != "" {
 		req.Header.Set("Authorization", "Bearer "+from.Secret)
 	}

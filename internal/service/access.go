@@ -17,8 +17,12 @@ type Caller struct {
 	Secret string
 	// Address is the caller's HOST:PORT.
 	Address string
-	// Forwarded says that a follower sent the request on a caller's behalf.
+	// Forwarded says that the request is marked as sent on by a follower, so that
+	// it gets one attempt. That is no privilege, and needs no proof.
 	Forwarded bool
+	// FromPeer says that the front has verified the mark. The follower has then
+	// counted the call, and applied the limits for a client's request.
+	FromPeer bool
 	// Conn may be nil.
 	Conn Conn
 

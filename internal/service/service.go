@@ -83,7 +83,7 @@ func (s *Service) Count(caller *Caller, kind *Kind, err *api.Error) {
 }
 
 func (s *Service) count(caller *Caller, kind *Kind, outcome string) {
-	if !caller.Forwarded && kind != nil {
+	if !caller.FromPeer && kind != nil {
 		s.calls.WithLabelValues(kind.Name, outcome).Inc()
 	}
 }
