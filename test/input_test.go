@@ -34,6 +34,10 @@ func refusalOf(t *testing.T, c *testcluster.Caller, request string) (int, *api.E
 
 func acquireWith(fields string) string { return `POST /v1/acquire {"lock":"a",` + fields + `}` }
 
+func renewWith(fields string) string {
+	return `POST /v1/renew {"id":"0123456789abcdef",` + fields + `}`
+}
+
 func acquireNamed(name string) string { return `POST /v1/acquire {"lock":"` + name + `"}` }
 
 // wantInvalid takes, for each field, requests whose refusal must name it.
@@ -79,6 +83,10 @@ func zeroAndHuge(t *testing.T, n *testcluster.Node) {
 		}
 		cases["ttl_ms"] = append(cases["ttl_ms"], `POST /v1/sessions {"ttl_ms":`+value+`}`)
 	}
+	for _, value := range []string{"0", "-1", "1e30", "1.5", `"2"`, "null", "604800001", "4294967297"} {
+		cases["ttl_ms"] = append(cases["ttl_ms"], renewWith(`"ttl_ms":`+value))
+		cases["permits"] = append(cases["permits"], acquireWith(`"mode":"shared","limit":3,"permits":`+value))
+	}
 	wantInvalid(t, n, cases)
 }
 
@@ -95,8 +103,10 @@ func brokenRules(t *testing.T, n *testcluster.Node) {
 			acquireWith(`"locks":["b"]`), `POST /v1/acquire {"locks":[]}`, `POST /v1/acquire {"locks":["a","a"]}`,
 			`POST /v1/acquire {"locks":"a"}`, `POST /v1/acquire {"locks":["a",""]}`, `POST /v1/acquire {"locks":` + names(65, 3) + `}`,
 		},
+		"permits":     {acquireWith(`"permits":2`), acquireWith(`"mode":"shared","permits":1`), acquireWith(`"mode":"shared","limit":2,"permits":3`)},
+		"seq":         {renewWith(`"seq":1`), renewWith(`"value":"v","seq":0`), renewWith(`"value":"v","seq":-1`), renewWith(`"value":"v","seq":9007199254740992`)},
 		"Lock":        {`POST /v1/acquire {"Lock":"a"}`},
-		"id":          {acquireWith(`"id":"short"`), acquireWith(`"id":""`), acquireWith(`"id":"0123456789abcdef!"`), acquireWith(`"id":"` + over(64) + `"`), "POST /v1/release {}", "POST /v1/sessions/short/renew"},
+		"id":          {acquireWith(`"id":"short"`), acquireWith(`"id":""`), acquireWith(`"id":"0123456789abcdef!"`), acquireWith(`"id":"` + over(64) + `"`), "POST /v1/release {}", "POST /v1/sessions/short/renew", "GET /v1/claims/short", `POST /v1/renew {"ttl_ms":1000}`},
 		"session":     {acquireWith(`"session":""`), acquireWith(`"session":null`)},
 		"ttl_ms":      {acquireWith(`"ttl_ms":499`), acquireWith(session + `,"ttl_ms":1000`)},
 		"mode":        {acquireWith(`"mode":"read"`), acquireWith(`"mode":""`)},
@@ -106,7 +116,7 @@ func brokenRules(t *testing.T, n *testcluster.Node) {
 		"min_hold_ms": {acquireWith(`"mode":"shared","min_hold_ms":1`), acquireWith(session + `,"owner":"o","min_hold_ms":1`)},
 		"max_hold_ms": {acquireWith(session + `,"max_hold_ms":1000`)},
 		"label":       {acquireWith(`"label":"` + over(api.MaxLabelBytes) + `"`)},
-		"value":       {acquireWith(`"value":"` + over(api.MaxValueBytes) + `"`), acquireWith(`"value":{"host":"a"}`)},
+		"value":       {acquireWith(`"value":"` + over(api.MaxValueBytes) + `"`), acquireWith(`"value":{"host":"a"}`), renewWith(`"value":"` + over(api.MaxValueBytes) + `"`), renewWith(`"value":null`)},
 		"token":       {"GET /v1/validate?lock=a", "GET /v1/validate?lock=a&token=-1", "GET /v1/validate?lock=a&token=x", "GET /v1/validate?lock=a&token=9007199254740992", `POST /v1/revoke {"lock":"a"}`},
 		"name":        {"GET /v1/lock", "GET /v1/lock?name=a&name=b"},
 		"wait_ms":     {"GET /v1/lock?name=a&wait_ms=100"},
