@@ -104,7 +104,7 @@ func (s *State) grantOrQueue(c *claim, cmd *Command) Result {
 		return c.granted()
 	}
 	s.attach(c)
-	c.block(blocker)
+	s.block(c, blocker)
 	s.record(c, event{kind: eventQueued})
 	return Result{Waiting: true}
 }
@@ -188,8 +188,7 @@ func (s *State) retryLive(c *claim, cmd *Command) Result {
 	case c.phase == holding:
 		return c.granted()
 	}
-	c.until = max(c.until, s.now+cmd.Wait)
-	s.reconnect(c)
+	s.reconnect(c, cmd.Wait)
 	if c.phase == holding {
 		return c.granted()
 	}

@@ -94,6 +94,8 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 			timers++
 		}
 		if c.phase == inMinHold {
+			_, known := s.minHolds[c]
+			ck.that(known, "the minimum hold of %s is not known", c.id)
 			continue
 		}
 		live++
@@ -112,7 +114,7 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 			}
 		}
 	}
-	ck.that(waiters == s.waiters && len(all)-waiters == s.holders && live == len(s.claims), "the claims are miscounted")
+	ck.that(waiters == s.waiters && len(all)-waiters == s.holders && live == len(s.claims) && len(all)-live == len(s.minHolds), "the claims are miscounted")
 	ck.that(connected == len(s.connected), "%d waiters are connected, not %d", connected, len(s.connected))
 	ck.that(timers+s.sessions.Len() == len(s.deadlines.heap), "the heap has %d deadlines", len(s.deadlines.heap))
 }

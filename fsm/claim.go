@@ -38,7 +38,7 @@ type claim struct {
 	progress
 }
 
-// progress is the part of a claim that changes.
+// progress is the part of a claim that changes. Call State.saveClaim first.
 type progress struct {
 	value     string
 	ttl       time.Duration

@@ -38,6 +38,12 @@
 // A refusal is a [Result], not an error. [Command.Check] keeps malformed commands
 // out of the log, and [State.Check] states the invariants for tests.
 //
+// # Snapshots
+//
+// [State.BeginSnapshot] copies the state in short slices while entries go on
+// applying. Until it has finished, each rule saves a claim, lock or session
+// before it first changes it. [State.Digest] lets nodes compare their states.
+//
 // # The rules are part of the stored format
 //
 // Nodes of different releases apply the same log, and a node replays its log

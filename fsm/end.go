@@ -47,6 +47,7 @@ func (s *State) endIfOverdue(c *claim) bool {
 //
 // Invariant: an id that leaves s.claims gets a tombstone in the same step.
 func (s *State) end(c *claim, why cause) {
+	s.saveClaim(c)
 	s.tombstones.add(claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID(), c.permits)}, s.now)
 	s.unregister(c)
 	ev := event{kind: eventEnded, cause: why, took: s.now - c.began}
@@ -61,6 +62,7 @@ func (s *State) end(c *claim, why cause) {
 	} else if minEnd := c.began + c.minHold; !s.due(minEnd) && why.how != outcomeRevoked {
 		s.work += len(c.locks)
 		c.phase, c.until = inMinHold, minEnd
+		s.minHolds[c] = struct{}{}
 		s.deadlines.schedule(c)
 		ev.minHoldLeft = minEnd - s.now
 		s.record(c, ev)
@@ -72,6 +74,8 @@ func (s *State) end(c *claim, why cause) {
 
 // endMinHold ends the minimum hold of a claim that has already ended.
 func (s *State) endMinHold(c *claim, why cause) {
+	s.saveClaim(c)
+	delete(s.minHolds, c)
 	s.record(c, event{kind: eventFreed, cause: why, took: s.now - c.began})
 	s.discard(c)
 }

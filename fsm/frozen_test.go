@@ -85,6 +85,9 @@ func entryHash(t fataler, state *fsm.State, e *fsm.Entry, out fsm.Output) uint32
 	hash.Write(written(t, state.Snapshot()))
 	result := func(id string, r fsm.Result) {
 		fmt.Fprintln(hash, id, r.Waiting, r.Deferred, r.Token, int64(r.Deadline), r.Locks, r.Claims)
+		if state.Format() >= 2 {
+			fmt.Fprintln(hash, int64(r.TTL), int64(r.MaxHoldEnd), r.Seq)
+		}
 		if err := r.Refusal; err != nil {
 			fmt.Fprintln(hash, err.Code, err.Reason, err.Lock, err.Position, len(err.Holders))
 			for _, step := range err.Cycle {
@@ -103,6 +106,9 @@ func entryHash(t fataler, state *fsm.State, e *fsm.Entry, out fsm.Output) uint32
 	}
 	next, due := state.NextDeadline()
 	fmt.Fprintln(hash, out.Ignored, out.SessionsExpired, int64(next), due)
+	if state.Format() >= 2 {
+		fmt.Fprintln(hash, state.Digest())
+	}
 	return hash.Sum32()
 }
 

@@ -1,5 +1,7 @@
 package fsm
 
+import "time"
+
 // grantWaiters is the one routine that grants queued claims. Each waiter is
 // filed under one lock that blocks it, and is examined only when it is the
 // first so filed and that lock allows it. The cost therefore follows the
@@ -34,13 +36,24 @@ func (s *State) tryGrant(c *claim) {
 		return
 	}
 	s.work += len(c.locks)
-	c.block(s.blockerOf(c))
+	s.block(c, s.blockerOf(c))
 	if c.blocker != noBlocker || c.abandonAt > 0 {
 		return
 	}
 	s.detach(c)
 	s.grant(c, s.nextToken())
 	s.out.Settled = append(s.out.Settled, Settlement{c.id, c.granted()})
+}
+
+// block files the waiter c under its lock number i, or under none.
+func (s *State) block(c *claim, i int8) {
+	s.saveClaim(c)
+	if c.blocker != noBlocker {
+		c.locks[c.blocker].queue.blocked.remove(c)
+	}
+	if c.blocker = i; i != noBlocker {
+		c.locks[i].queue.blocked.add(c)
+	}
 }
 
 // blockerOf returns the index of the first lock that does not allow c.
@@ -67,6 +80,7 @@ func (s *State) nextToken() uint64 {
 
 // grant makes a holder of a registered claim that is in no queue.
 func (s *State) grant(c *claim, token uint64) {
+	s.saveClaim(c)
 	waited := s.now - c.began
 	c.phase, c.token = holding, token
 	c.began, c.beganWall = s.now, s.entry.Wall
@@ -83,14 +97,18 @@ func (s *State) grant(c *claim, token uint64) {
 // locks would stay taken for a whole lease.
 func (s *State) disconnect(c *claim) {
 	if _, ok := s.connected[c]; ok {
+		s.saveClaim(c)
 		delete(s.connected, c)
 		c.abandonAt = s.now + abandonAfter
 		s.deadlines.schedule(c)
 	}
 }
 
-// reconnect notes that a request is open for the waiter c, which may grant it.
-func (s *State) reconnect(c *claim) {
+// reconnect notes that a request is open for the waiter c, and is willing to
+// wait for so long. That may grant it.
+func (s *State) reconnect(c *claim, wait time.Duration) {
+	s.saveClaim(c)
+	c.until = max(c.until, s.now+wait)
 	if c.session == nil {
 		s.connected[c] = struct{}{}
 		c.abandonAt = 0

@@ -86,6 +86,7 @@ func (s *State) record(c *claim, e event) {
 	e.locks, e.label, e.owner = c.names(), c.label, c.ownerName()
 	s.history.add(&e)
 	for _, l := range c.locks {
+		s.saveLock(l)
 		l.revision = s.history.revision
 	}
 }

@@ -48,7 +48,7 @@ func (s *State) detach(c *claim) {
 	s.claimSum -= c.digest()
 	if c.phase == waiting {
 		s.waiters--
-		c.block(noBlocker)
+		s.block(c, noBlocker)
 		for _, l := range c.locks {
 			l.putWaiter(c, false)
 		}

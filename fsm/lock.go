@@ -140,7 +140,7 @@ func (l *lock) count(c *claim, delta int) {
 	}
 }
 
-// putWaiter adds c to the queue or removes it. block maintains the blocked set.
+// putWaiter adds c to the queue or removes it. State.block maintains the blocked set.
 func (l *lock) putWaiter(c *claim, member bool) {
 	if l.queue == nil {
 		l.queue = new(queue)
@@ -158,15 +158,5 @@ func (l *lock) putWaiter(c *claim, member bool) {
 	}
 	if q.all.len() == 0 {
 		l.queue = nil
-	}
-}
-
-// block files the waiter c under its lock number i, or under none.
-func (c *claim) block(i int8) {
-	if c.blocker != noBlocker {
-		c.locks[c.blocker].queue.blocked.remove(c)
-	}
-	if c.blocker = i; i != noBlocker {
-		c.locks[i].queue.blocked.add(c)
 	}
 }

@@ -27,6 +27,7 @@ func (s *State) renew(cmd *Command) Result {
 		return Result{Refusal: seqReused(change.Seq)}
 	}
 
+	s.saveClaim(c)
 	isNew := change.Seq > c.changeSeq
 	if isNew && change.TTL != 0 {
 		c.ttl = change.TTL
@@ -78,6 +79,7 @@ func (s *State) renewSession(cmd *Command) Result {
 }
 
 func (s *State) extendSession(sess *session) {
+	s.saveSession(sess)
 	sess.until = s.now + sess.ttl
 	s.deadlines.set(sess, sess.until)
 }

@@ -133,6 +133,7 @@ func (s *State) closeSession(cmd *Command) Result {
 // its waiters can be granted what one of its holders gives up.
 func (s *State) endSession(sess *session, how outcome) {
 	s.work++
+	s.saveSession(sess)
 	for _, c := range sess.claims.Values() {
 		s.end(c, cause{how: outcomeSessionEnded, session: how})
 	}

@@ -2,7 +2,7 @@ package fsm
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"io"
 	"slices"
 )
@@ -17,6 +17,8 @@ type Snapshot struct {
 	dirty    []string
 	buckets  []bucket
 	events   []*event
+
+	copier *copier // nil unless it comes from BeginSnapshot
 }
 
 type sessionCopy struct {
@@ -35,15 +37,11 @@ type claimCopy struct {
 	progress
 }
 
-// Snapshot copies only what can change, and shares the rest.
+// Snapshot copies the state in one step, which takes time in proportion to its
+// size. BeginSnapshot gives the same bytes without that pause.
 func (s *State) Snapshot() *Snapshot {
-	snap := &Snapshot{
-		sessions: make([]sessionCopy, 0, s.sessions.Len()),
-		locks:    make([]lockCopy, 0, s.locks.Len()),
-		claims:   make([]claimCopy, 0, s.holders+s.waiters),
-		buckets:  slices.Clone(s.tombstones.buckets),
-		events:   s.history.events,
-	}
+	snap := s.newSnapshot()
+	snap.allocate()
 	s.sessions.Scan(func(_ string, sess *session) bool {
 		snap.sessions = append(snap.sessions, sessionCopy{sess.sessionRecord, sess.arrival})
 		return true
@@ -56,6 +54,13 @@ func (s *State) Snapshot() *Snapshot {
 		}
 		return true
 	})
+	return snap
+}
+
+// newSnapshot returns a snapshot without its sessions, locks and claims. It
+// shares the tombstones and the events, which are only ever appended to.
+func (s *State) newSnapshot() *Snapshot {
+	snap := &Snapshot{buckets: slices.Clone(s.tombstones.buckets), events: s.history.events}
 	for _, l := range s.dirty {
 		if !l.idle() {
 			snap.dirty = append(snap.dirty, l.name)
@@ -63,9 +68,15 @@ func (s *State) Snapshot() *Snapshot {
 	}
 	snap.header = snapshotHeader{
 		s.counters, s.history.revision,
-		len(snap.sessions), len(snap.locks), len(snap.claims), len(snap.dirty), len(snap.buckets), len(snap.events),
+		s.sessions.Len(), s.locks.Len(), s.holders + s.waiters, len(snap.dirty), len(snap.buckets), len(snap.events),
 	}
 	return snap
+}
+
+func (snap *Snapshot) allocate() {
+	snap.sessions = make([]sessionCopy, 0, snap.header.sessions)
+	snap.locks = make([]lockCopy, 0, snap.header.locks)
+	snap.claims = make([]claimCopy, 0, snap.header.claims)
 }
 
 // copyClaims copies each claim once, under the first of its locks.
@@ -79,6 +90,13 @@ func (snap *Snapshot) copyClaims(l *lock, set *claimSet) {
 
 // WriteTo writes the snapshot in the form that Restore reads.
 func (snap *Snapshot) WriteTo(w io.Writer) (int64, error) {
+	if snap.copier != nil && !snap.copier.closed {
+		snap.copier.copyInto(snap)
+	}
+	// A snapshot that cannot be restored must not replace the log.
+	if h := &snap.header; len(snap.sessions) != h.sessions || len(snap.locks) != h.locks || len(snap.claims) != h.claims {
+		return 0, errors.New("the snapshot is incomplete, or was closed before it was written")
+	}
 	f := frameWriter{codec: codec{format: snap.header.format}, w: w}
 	f.write([]byte{byte(f.format)})
 	f.next().header(&snap.header)
@@ -108,97 +126,4 @@ func (snap *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	}
 	f.flush()
 	return f.written, f.err
-}
-
-// Restore reads a snapshot. It returns all of the state or an error.
-func Restore(r io.Reader) (*State, error) {
-	var version [1]byte
-	if _, err := io.ReadFull(r, version[:]); err != nil {
-		return nil, truncated(err)
-	}
-	if err := checkVersion(version[0]); err != nil {
-		return nil, err
-	}
-	s, f := New(), frameReader{codec: codec{format: int(version[0]), reading: true}, r: r}
-	h := snapshotHeader{counters: counters{format: f.format}}
-	f.next().header(&h)
-	s.counters, s.history.revision = h.counters, h.revision-uint64(h.events)
-	for _, part := range []struct {
-		count int
-		read  func(*codec)
-	}{
-		{h.sessions, s.restoreSession}, {h.locks, s.restoreLock}, {h.claims, s.restoreClaim},
-		{h.dirty, s.restoreDirty}, {h.buckets, s.restoreBucket}, {h.events, s.restoreEvent},
-	} {
-		for i := 0; i < part.count && f.err == nil; i++ {
-			part.read(f.next())
-		}
-	}
-	if !f.require(len(f.buf) == 0) {
-		return nil, f.err
-	}
-	return s, nil
-}
-
-func truncated(err error) error { return fmt.Errorf("cut short: %w", err) }
-
-func (s *State) restoreSession(c *codec) {
-	sess := new(session)
-	c.session(&sess.sessionRecord, &sess.arrival)
-	s.sessions.Load(sess.id, sess)
-	s.deadlines.set(sess, sess.until)
-}
-
-func (s *State) restoreLock(c *codec) {
-	l := new(lock)
-	c.lock(&l.name, &l.revision)
-	s.locks.Load(l.name, l)
-}
-
-func (s *State) restoreClaim(c *codec) {
-	var links claimLinks
-	cl := &claim{progress: progress{permits: 1}}
-	c.claim(cl, &cl.progress, &links)
-	cl.locks = make([]*lock, len(links.locks))
-	for i, name := range links.locks {
-		cl.locks[i], _ = s.locks.Get(name)
-	}
-	cl.session, _ = s.sessions.Get(links.session)
-	if !c.require(!slices.Contains(cl.locks, nil) && (cl.session != nil) == (links.session != "")) {
-		return
-	}
-	if cl.session != nil {
-		cl.owner = cl.session.ownerNamed(links.owner)
-	}
-	if cl.phase != inMinHold {
-		s.register(cl)
-	}
-	blocker := cl.blocker
-	cl.blocker = noBlocker
-	s.attach(cl)
-	cl.block(blocker)
-}
-
-func (s *State) restoreDirty(c *codec) {
-	var name string
-	c.text(&name)
-	if l, ok := s.locks.Get(name); c.require(ok) {
-		l.dirty = true
-		s.dirty = append(s.dirty, l)
-	}
-}
-
-func (s *State) restoreBucket(c *codec) {
-	var b bucket
-	c.bucket(&b)
-	s.tombstones.buckets = append(s.tombstones.buckets, b)
-	for _, r := range b.records {
-		s.tombstones.index[r.hash] = r.ending
-	}
-}
-
-func (s *State) restoreEvent(c *codec) {
-	e := new(event)
-	c.event(e)
-	s.history.add(e)
 }

@@ -16,13 +16,14 @@ const (
 	abandonAfter = 5 * time.Second
 )
 
-// State is the replicated state. Apply needs exclusive use of it; all other
-// methods only read.
+// State is the replicated state. Apply and BeginSnapshot need exclusive use of
+// it; all other methods only read.
 type State struct {
 	counters
 
 	locks    btree.Map[string, *lock] // never holds an idle lock
 	claims   map[string]*claim        // waiters and holders; not those in a minimum hold
+	minHolds map[*claim]struct{}      // the claims in phase inMinHold
 	sessions btree.Map[string, *session]
 	// dirty lists the locks whose queues may hold a grantable claim. It is
 	// empty between entries unless a budget ran out.
@@ -37,6 +38,9 @@ type State struct {
 	waiters        int
 	claimSum       uint64 // of each claim's digest
 	holdingWaiters int    // owners that both hold and wait; with none, no cycle exists
+
+	// copiers belong to the snapshots that are open, usually none or one.
+	copiers []*copier
 
 	// These last for one Apply.
 	entry *Entry
@@ -59,6 +63,7 @@ func New() *State {
 	return &State{
 		counters:   counters{format: 1},
 		claims:     map[string]*claim{},
+		minHolds:   map[*claim]struct{}{},
 		connected:  map[*claim]struct{}{},
 		tombstones: tombstoneTable{index: map[uint64]ending{}},
 	}

@@ -14,9 +14,9 @@ func fsmPlants() []plant {
 			caughtBy: []string{"tokens", "model"},
 		},
 		{
-			name: "a snapshot that drops waiters", file: "fsm/snapshot.go",
-			old:      "snap.copyClaims(l, &l.queue.all)",
-			new:      "",
+			name: "a snapshot that drops waiters", file: "fsm/restore.go",
+			old:      "cl.locks = make([]*lock, len(links.locks))",
+			new:      "if cl.phase == waiting { return }; cl.locks = make([]*lock, len(links.locks))",
 			caughtBy: []string{"replicas", "line", "model"},
 		},
 	}
