@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// maxPresized bounds what Restore allocates on the word of a header.
+const maxPresized = 1 << 21
+
 // Restore reads a snapshot. It returns all of the state or an error.
 func Restore(r io.Reader) (*State, error) {
 	var version [1]byte
@@ -19,6 +22,7 @@ func Restore(r io.Reader) (*State, error) {
 	h := snapshotHeader{counters: counters{format: f.format}}
 	f.next().header(&h)
 	s.counters, s.history.revision = h.counters, h.revision-uint64(h.events)
+	s.claims = make(map[string]*claim, min(max(h.claims, 0), maxPresized))
 	for _, part := range []struct {
 		count int
 		read  func(*codec)
