@@ -11,8 +11,8 @@ import (
 	"github.com/picketlock/picket/raft/internal/peernet"
 )
 
-// Config describes a node. Only Secret, TokenFloor, HoldOff and DiskFault may
-// be left at zero.
+// Config describes a node. Only Secret, Secrets, TokenFloor, HoldOff and
+// DiskFault may be left at zero.
 type Config struct {
 	Name    string
 	DataDir string
@@ -22,6 +22,9 @@ type Config struct {
 	Dial func(ctx context.Context, to Peer) (net.Conn, error)
 	// Secret is what nodes prove to each other.
 	Secret []byte
+	// Secrets, if it returns any, replaces Secret. It is called for each proof, so
+	// its result may change. Any of them is accepted, and they are tried in order.
+	Secrets func() [][]byte
 
 	// TokenFloor and HoldOff count when a cluster is formed. From format 2 on,
 	// TokenFloor also counts whenever this node becomes the leader.
@@ -49,6 +52,15 @@ func (c *Config) peers() []peernet.Peer {
 		peers[i] = peernet.Peer(p)
 	}
 	return peers
+}
+
+func (c *Config) secrets() [][]byte {
+	if c.Secrets != nil {
+		if secrets := c.Secrets(); len(secrets) > 0 {
+			return secrets
+		}
+	}
+	return [][]byte{c.Secret}
 }
 
 func (c *Config) dial(ctx context.Context, to peernet.Peer) (net.Conn, error) {

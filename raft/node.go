@@ -81,7 +81,7 @@ func (n *Node) wire(logger hclog.Logger) {
 	n.machine = newMachine(n.failFolder, mismatchReporter(c.Log, n.metrics.mismatches))
 	n.leader = newLeaderTracker(n.raft, n.storage, n.newProposer, n.metrics.leaderChanges, c.Log)
 	n.joiner = &joiner{config: c, raft: n.raft, storage: n.storage, machine: n.machine, leader: n.leader, fail: n.fail, failFolder: n.failFolder}
-	n.network = peernet.New(n.alive, n.raft.id, peernet.Config{Peers: c.peers(), Dial: c.dial, Secret: c.Secret, MaxFormat: fsm.MaxFormat, Host: n.joiner})
+	n.network = peernet.New(n.alive, n.raft.id, peernet.Config{Peers: c.peers(), Dial: c.dial, Secrets: c.secrets, MaxFormat: fsm.MaxFormat, Host: n.joiner})
 	n.transport = peernet.NewTransport(n.network, transportDisk{n.storage}, n.raft, logger)
 	n.members = &memberManager{
 		config: c, raft: n.raft, storage: n.storage, leader: n.leader, peers: n.network,

@@ -48,7 +48,7 @@ func (n *Network) Call(ctx context.Context, to Peer, why Purpose) (*Reply, error
 // DialPeer connects to a peer and does the handshake. A peer that refuses gives
 // both a reply and an error.
 func (n *Network) DialPeer(ctx context.Context, to Peer, g Greeting) (conn net.Conn, r *Reply, err error) {
-	for _, s := range n.secrets {
+	for _, s := range n.secrets() {
 		if conn, r, err = n.dialWith(ctx, s, to, g); !errors.Is(err, errSecret) {
 			break
 		}

@@ -72,8 +72,10 @@ type Config struct {
 	// Peers gives this node's address, and a second address to try for others.
 	Peers []Peer
 	// Dial connects to a node's port, with TLS if that is on.
-	Dial   func(ctx context.Context, to Peer) (net.Conn, error)
-	Secret []byte
+	Dial func(ctx context.Context, to Peer) (net.Conn, error)
+	// Secrets returns the cluster secrets, at least one. Any of them is accepted,
+	// and they are tried in order.
+	Secrets func() [][]byte
 	// MaxFormat is the highest format that this node reads.
 	MaxFormat int
 	Host      Host
@@ -83,7 +85,6 @@ type Config struct {
 type Network struct {
 	config   Config
 	id       hraft.ServerID
-	secrets  []secret
 	incoming chan net.Conn // connections for Raft, after their handshake
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -95,7 +96,7 @@ type Network struct {
 // New returns the Network of the node with an id. Handshakes in progress end
 // when alive does.
 func New(alive context.Context, id hraft.ServerID, config Config) *Network {
-	n := &Network{config: config, id: id, secrets: secretForms(config.Secret), incoming: make(chan net.Conn), open: map[*stream]struct{}{}}
+	n := &Network{config: config, id: id, incoming: make(chan net.Conn), open: map[*stream]struct{}{}}
 	n.ctx, n.cancel = context.WithCancel(alive)
 	return n
 }

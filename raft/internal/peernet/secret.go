@@ -17,17 +17,18 @@ const errSecret = refusal("the two nodes do not have the same --cluster-secret-f
 // secret is one form of the cluster secret.
 type secret []byte
 
-// secretForms returns the secret as it was saved, and then with LF and with CRLF
+// secrets returns each secret as it was saved, and then with LF and with CRLF
 // line ends if those differ. An editor or git may have changed the line ends in
 // one node's file, and the release before format 2 proves exactly the bytes that
 // it has. So a node tries, and accepts, every form.
-func secretForms(saved []byte) []secret {
-	lf := bytes.ReplaceAll(saved, []byte("\r\n"), []byte("\n"))
-	crlf := bytes.ReplaceAll(lf, []byte("\n"), []byte("\r\n"))
-	forms := []secret{saved}
-	for _, form := range []secret{lf, crlf} {
-		if !slices.ContainsFunc(forms, func(known secret) bool { return bytes.Equal(known, form) }) {
-			forms = append(forms, form)
+func (n *Network) secrets() (forms []secret) {
+	for _, saved := range n.config.Secrets() {
+		lf := bytes.ReplaceAll(saved, []byte("\r\n"), []byte("\n"))
+		crlf := bytes.ReplaceAll(lf, []byte("\n"), []byte("\r\n"))
+		for _, form := range []secret{saved, lf, crlf} {
+			if !slices.ContainsFunc(forms, func(known secret) bool { return bytes.Equal(known, form) }) {
+				forms = append(forms, form)
+			}
 		}
 	}
 	return forms
@@ -46,7 +47,7 @@ func (s secret) proves(proof, step string, nonces ...string) bool {
 
 // provenSecret returns the form of the secret with which a proof was made.
 func (n *Network) provenSecret(proof, step string, nonces ...string) (secret, bool) {
-	for _, s := range n.secrets {
+	for _, s := range n.secrets() {
 		if s.proves(proof, step, nonces...) {
 			return s, true
 		}
@@ -59,7 +60,7 @@ func (n *Network) provenSecret(proof, step string, nonces ...string) (secret, bo
 // it. It opens no Raft connection.
 func (n *Network) ForwardProof(cluster string) string {
 	var proofs []string
-	for _, s := range n.secrets {
+	for _, s := range n.secrets() {
 		proofs = append(proofs, s.proof("forward", cluster, nodeid.Name(n.id)))
 	}
 	return strings.Join(proofs, ",")
