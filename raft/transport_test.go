@@ -9,12 +9,15 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 	"github.com/picketlock/picket/raft/internal/nodeid"
 )
@@ -162,4 +165,26 @@ func TestHandOverToANodeThatTakesNoEntriesStopsNothing(t *testing.T) {
 		return nil
 	})
 	commitOne(t, nodes[:2]...)
+}
+
+// Dial stands for DNS: the name in Peers stays, and leads to another socket.
+func TestPeerIsFoundAfterItsNameResolvesElsewhere(t *testing.T) {
+	t.Parallel()
+	var records sync.Map // by node name
+	var configs []Config
+	nodes := openCluster(t, 3, func(_ int, config *Config) {
+		dial := config.Dial
+		config.Dial = func(ctx context.Context, to Peer) (net.Conn, error) {
+			if address, ok := records.Load(to.Name); ok {
+				to.Address = address.(string)
+			}
+			return dial(ctx, to)
+		}
+		configs = append(configs, *config)
+	})
+	must.Do(t, nodes[2].Close())
+	configs[2].Metrics = prometheus.NewRegistry()
+	moved := open(t, configs[2])
+	records.Store(moved.Name(), listen(t, moved).Address)
+	awaitReady(t, moved)
 }
