@@ -25,6 +25,7 @@ import (
 	"sync/atomic"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/calljson"
 	"github.com/picketlock/picket/internal/service"
 	"github.com/picketlock/picket/raft"
 )
@@ -65,7 +66,11 @@ func New(self Identity, dial Dialer, tls bool) *Client {
 
 // Calls implements service.Forwarder.
 func (c *Client) Calls(ctx context.Context, to service.Leader, from *service.Caller, calls []api.Call, answers service.Sink) error {
-	resp, err := c.send(ctx, c.transportFor(to), to.Peer, from, message{http.MethodPost, "/v1/batch", api.Batch{Calls: calls}})
+	batch := make([]any, len(calls))
+	for i := range calls {
+		batch[i] = calljson.Value(&calls[i])
+	}
+	resp, err := c.send(ctx, c.transportFor(to), to.Peer, from, message{http.MethodPost, "/v1/batch", map[string][]any{"calls": batch}})
 	if err != nil {
 		return err
 	}
