@@ -27,6 +27,7 @@ func testCounts(t *testing.T, browser context.Context) {
 
 	p := openTab(t, browser, node)
 	p.lists(column("Held now", "Holder"), "editor as t1 held 12 times", "editor as t1 held 3 times", "train shared, 6 of 8 permits")
+	p.await("one bar for each lock", ".bar.holding", func(bars []string) bool { return len(bars) == 3 })
 
 	p.visit("#lock?name=doc")
 	p.lists(column("Holders", "Mode"), "exclusive")

@@ -15,22 +15,25 @@ export function holdsByLock(feed, locks, now) {
   };
   const oldest = feed.events[0]?.revision ?? Infinity;
   const events = [...feed.losses.filter((event) => event.revision < oldest), ...feed.events];
-  const byToken = Map.groupBy(events.filter((event) => event.token), (event) => event.token);
+  const byToken = Map.groupBy(events.filter((event) => event.token && event.type !== "updated"), (event) => event.token);
 
   for (const story of byToken.values()) {
     const { granted = [], ended = [], freed = [] } = Object.groupBy(story, (event) => event.type);
-    for (const end of ended) {
-      add(end.covered, end, outcome(end), end.at - (end.held_ms ?? 0), end.at);
+    // Re-entry grants one token several times, and that is one hold.
+    const from = Math.min(granted[0]?.at ?? Infinity, ...ended.map((end) => end.at - (end.held_ms ?? 0)));
+    const end = ended.at(-1);
+    if (granted.length > ended.length) {
+      add(granted[0].covered, granted[0], "holding", from, now);
+    } else if (end) {
+      add(end.covered, end, outcome(end), from, end.at);
       if (end.min_hold_left_ms) {
         add(end.covered, end, "reserved", end.at, freed[0]?.at ?? Math.min(now, end.at + end.min_hold_left_ms));
       }
     }
-    // Re-entry grants one token several times.
-    if (granted.length > ended.length) add(granted[0].covered, granted[0], "holding", granted[0].at, now);
   }
   for (const { name, holders } of locks) {
-    for (const holder of holders.filter(({ token }) => !byToken.has(token))) {
-      add([name], holder, holder.ended ? "reserved" : "holding", Date.parse(holder.since), now);
+    for (const [token, [holder]] of Map.groupBy(holders, ({ token }) => token)) {
+      if (!byToken.has(token)) add([name], holder, holder.ended ? "reserved" : "holding", Date.parse(holder.since), now);
     }
   }
   return byLock;
