@@ -97,7 +97,7 @@ func (n *Node) wire(c *Config) error {
 	}
 	registry := newRegistry(c, security)
 	n.raft, err = raft.Open(raft.Config{
-		Name: c.Name, DataDir: c.DataDir, Peers: c.Peers, Dial: security.dialer(c.Dial, "http/1.1"), Secret: security.secret,
+		Name: c.Name, DataDir: c.DataDir, Peers: c.Peers, Dial: security.dialer(c.Dial, "http/1.1"), Secrets: security.secrets(),
 		TokenFloor: c.TokenFloor, HoldOff: c.HoldOff,
 		ElectionTimeout: c.ElectionTimeout, MaxClaims: c.MaxClaims, SnapshotEntries: c.SnapshotEntries,
 		Version: version.String(), Log: c.Log, Metrics: registry, Wall: c.Wall, DiskFault: c.DiskFault,

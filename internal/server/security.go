@@ -24,7 +24,7 @@ var ErrExposed = errors.New("give --keys-file and --cluster-secret-file, or --in
 type security struct {
 	certs   *certs.Source
 	keys    *keys.Ring
-	secret  []byte
+	secret  *reload.Value[[][]byte]
 	tlsMode TLSMode
 }
 
@@ -44,11 +44,8 @@ func loadSecurity(c *Config, exposed bool) (s security, err error) {
 		}
 	}
 	if c.ClusterSecretFile != "" {
-		if s.secret, err = reload.ReadText(c.ClusterSecretFile); err != nil {
-			return s, fmt.Errorf("--cluster-secret-file: %w", err)
-		}
-		if s.secret = bytes.TrimSpace(s.secret); len(s.secret) < minSecretBytes {
-			return s, fmt.Errorf("--cluster-secret-file %s must hold at least %d characters: picket keys secret makes one", c.ClusterSecretFile, minSecretBytes)
+		if s.secret, err = openSecret(c); err != nil {
+			return s, err
 		}
 	}
 	if s.tlsMode != TLSRequire {
@@ -61,6 +58,26 @@ func loadSecurity(c *Config, exposed bool) (s security, err error) {
 		c.Log.Warn("without --tls-cert, API keys cross the network in the clear")
 	}
 	return s, nil
+}
+
+// openSecret reads the cluster secret. Unlike the other files it is read again
+// only on SIGHUP, because nodes must change it at about the same time.
+func openSecret(c *Config) (*reload.Value[[][]byte], error) {
+	return reload.Open(c.Log, func(contents [][]byte) ([][]byte, error) {
+		secret := bytes.TrimSpace(contents[0])
+		if len(secret) < minSecretBytes {
+			return nil, fmt.Errorf("--cluster-secret-file %s must hold at least %d characters: picket keys secret makes one", c.ClusterSecretFile, minSecretBytes)
+		}
+		return [][]byte{secret}, nil
+	}, reload.File{Flag: "--cluster-secret-file", Path: c.ClusterSecretFile})
+}
+
+// secrets returns the value for raft.Config.Secrets.
+func (s security) secrets() func() [][]byte {
+	if s.secret == nil {
+		return nil
+	}
+	return s.secret.Last
 }
 
 // wrap makes a listener speak TLS, if that is on.
@@ -83,6 +100,9 @@ func (s security) reload() {
 	}
 	if s.keys != nil {
 		s.keys.Reload()
+	}
+	if s.secret != nil {
+		s.secret.Reload()
 	}
 }
 
