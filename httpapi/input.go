@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// Only so many bodies above smallBody are read at once, which bounds the
-	// memory that slow senders can tie up.
+	// At most maxLargeBodies bodies above smallBody are read at once, which bounds
+	// the memory that slow senders can tie up.
 	smallBody      = 8 << 10
 	maxLargeBodies = 256
 	// A follower adds ids to the calls that it forwards, and encodes them anew.
@@ -100,7 +100,7 @@ func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, tooLarge()
 	case err != nil:
-		// Not invalid: after a pause of this node, the fault is not the caller's.
+		// The code is not invalid, because a pause of this node also ends up here.
 		return nil, service.Refusal(api.CodeUnavailable, "the body did not arrive whole within %v; nothing was done, so send it again", readTimeout)
 	}
 	return toUTF8(body.Bytes())

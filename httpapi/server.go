@@ -125,7 +125,7 @@ func New(config Config) *Server {
 	return s
 }
 
-// serverLog keeps what net/http says of bad clients out of the normal log.
+// serverLog lowers net/http's messages about misbehaving clients to debug level.
 type serverLog struct{ slog.Handler }
 
 func (l serverLog) Handle(ctx context.Context, r slog.Record) error {

@@ -53,7 +53,8 @@ func (r *Role) UnmarshalText(text []byte) error {
 type Key struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
-	// Prefixes are how the names of the key's locks begin. None means all locks.
+	// Prefixes restrict the key to locks whose names begin with one of them. None
+	// means all locks.
 	Prefixes []string `json:"prefixes,omitempty"`
 }
 
@@ -94,7 +95,8 @@ func (r *Ring) Reload() { r.byHash.Reload() }
 // Lookup returns the key that has this secret. The Key is shared, and must not
 // be changed.
 func (r *Ring) Lookup(secret string) (*Key, bool) {
-	// The map's timing can tell only of hashes, which do not lead to a secret.
+	// The lookup is not constant-time, but its timing depends only on hashes,
+	// which reveal nothing about a secret.
 	key, ok := r.byHash.Get()[sha256.Sum256([]byte(secret))]
 	return key, ok
 }

@@ -63,8 +63,8 @@ func (v *Value[T]) Get() T {
 	if c := v.current.Load(); time.Since(c.at) < Interval {
 		return c.value
 	}
-	// Callers wait for the one that reads. Were they given the old value, a
-	// burst after an idle hour would pass with a key removed long before.
+	// Other callers block while one reads the files. If they got the old value, a
+	// burst of requests after an idle hour could use a key removed long before.
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if c := v.current.Load(); time.Since(c.at) < Interval {

@@ -16,7 +16,7 @@ import (
 
 const minSecretBytes = 16
 
-// ErrExposed refuses to open a node to a network unguarded.
+// ErrExposed refuses to listen beyond loopback without authentication.
 var ErrExposed = errors.New("give --keys-file and --cluster-secret-file, or --insecure to let anybody who can reach it take and revoke locks")
 
 // security is what a node's files of keys and certificates hold. Each part is
