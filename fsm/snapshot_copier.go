@@ -4,11 +4,17 @@ import (
 	"cmp"
 	"runtime"
 	"slices"
-	"sync"
 )
 
 // copySlice is how many records a copier visits each time it holds the lock.
 const copySlice = 512
+
+// locker is a sync.Locker. The caller owns it: this package has no concurrency of
+// its own.
+type locker interface {
+	Lock()
+	Unlock()
+}
 
 // copier copies a state as it was at one moment, while entries go on changing it.
 // It walks the live state, and then replaces what has changed by the saved values.
@@ -18,7 +24,7 @@ const copySlice = 512
 // not saved is unchanged, and is still there for the walk to find.
 type copier struct {
 	state *State
-	mu    sync.Locker // guards state, and the three maps until closed
+	mu    locker // guards state, and the three maps until closed
 	// Claims and sessions with a later arrival are not in the snapshot.
 	lastArrival uint64
 
@@ -36,7 +42,7 @@ type copier struct {
 //
 // The caller must then call WriteTo or Close, or both, from one goroutine that
 // does not hold mu. WriteTo takes mu for short spans, so entries can apply meanwhile.
-func (s *State) BeginSnapshot(mu sync.Locker) *Snapshot {
+func (s *State) BeginSnapshot(mu locker) *Snapshot {
 	snap := s.newSnapshot()
 	snap.copier = &copier{
 		state: s, mu: mu, lastArrival: s.lastArrival, slice: copySlice,
