@@ -11,15 +11,20 @@ import (
 // answer that an op got.
 func (w *world) explains(f *facts, cell string, o *op) bool {
 	call, c := &o.Call, f.claimOf(&o.Call)
+	renews := call.Renew != nil || call.Change != nil
 	switch {
 	case call.Acquire != nil:
 		return w.explainsAcquire(c, o)
-	case call.Renew != nil && o.refusal() == "":
+	case renews && o.refusal() == "":
 		return c.holdsAt(w.position) && c.token == o.Answer.Renew.Token
-	case call.Renew != nil && o.refusal() == api.CodeBusy:
+	case call.Change != nil && o.refusal() == api.CodeIDReused:
+		return call.Change.Seq != nil && c.holdsAt(w.position)
+	case renews && o.refusal() == api.CodeBusy:
 		return slices.Contains(w.waiters, c)
-	case call.Renew != nil:
+	case renews:
 		return w.explainsEnded(c, o)
+	case call.Claim != nil:
+		return w.explainsClaim(c, o)
 	case call.Release != nil:
 		return w.explainsRelease(c, o)
 	case call.Validate != nil:
@@ -42,6 +47,20 @@ func (w *world) explainsAcquire(c *claim, o *op) bool {
 		return c.entered == nowhere && w.mayDeadlock(c)
 	}
 	return w.explainsEnded(c, o)
+}
+
+func (w *world) explainsClaim(c *claim, o *op) bool {
+	switch view := o.Answer.Claim; {
+	case view == nil && o.Answer.Error.Reason == api.ReasonUnknown:
+		return w.position < c.entered || w.waitedInVain(c)
+	case view == nil:
+		return w.explainsEnded(c, o)
+	case view.State == api.ClaimHolding:
+		return c.holdsAt(w.position) && c.token == view.Token
+	default:
+		queue := slices.DeleteFunc(slices.Clone(w.waiters), func(other *claim) bool { return !other.on(view.Lock) })
+		return view.Position > 0 && slices.Index(queue, c) == view.Position-1
+	}
 }
 
 func (w *world) waitedInVain(c *claim) bool {
@@ -98,17 +117,15 @@ func (w *world) explainsView(view *api.LockView) bool {
 		return false
 	}
 	for _, c := range holders {
-		ended, value := c.ended <= w.position, c.Value
-		if ended {
-			value = ""
-		}
+		// The value of a live holder is for checkChanges.
+		ended := c.ended <= w.position
 		if !slices.ContainsFunc(view.Holders, func(h api.Holder) bool {
-			return h.Label == c.ID && h.Token == c.token && h.Ended == ended && h.Value == value
+			return h.Label == c.ID && h.Token == c.token && c.hasPermits(h.Permits) && h.Ended == ended && (!ended || h.Value == "")
 		}) {
 			return false
 		}
 	}
-	return slices.EqualFunc(waiters, view.Waiters, func(c *claim, shown api.Waiter) bool { return c.ID == shown.Label })
+	return slices.EqualFunc(waiters, view.Waiters, func(c *claim, shown api.Waiter) bool { return c.ID == shown.Label && c.hasPermits(shown.Permits) })
 }
 
 // explainsSession judges an answer about a session by its claims in one cell.

@@ -22,7 +22,7 @@ func (s *story) call(sent, received int64, call api.Call, answer *api.Answer) {
 }
 
 func (s *story) acquire(id string, sent, received int64, answer *api.Answer) *api.AcquireRequest {
-	request := &api.AcquireRequest{ID: id, Lock: storyLock, WaitMs: 5000}
+	request := &api.AcquireRequest{ID: id, Lock: storyLock, WaitMs: 5000, TTLMs: new(int64(1000))}
 	s.call(sent, received, api.Call{Acquire: request}, answer)
 	return request
 }
@@ -51,8 +51,45 @@ func (s *story) releases(id string, sent int64) {
 	s.event(id, api.EventEnded, 0, api.ReasonReleased)
 }
 
+// takes is a semaphore's claim that is granted at once.
+func (s *story) takes(id string, sent int64, token uint64, permits, limit int64) {
+	request := s.holds(id, sent, token)
+	request.Mode, request.Permits, request.Limit = api.Shared, &permits, &limit
+	s.events[len(s.events)-1].Event.Permits = permits
+}
+
+// sets sends a value for the claim A, which holds token 1. A seq of zero leaves it
+// unnumbered, and a replySeq of zero leaves it unanswered.
+func (s *story) sets(value string, seq uint64, sent int64, replySeq uint64) {
+	change := &api.RenewRequest{ID: "A", Value: &value}
+	if seq > 0 {
+		change.Seq = &seq
+	}
+	var answer *api.Answer
+	if replySeq > 0 {
+		answer = &api.Answer{Renew: &api.Renewal{Token: 1, LeaseMs: 1000, TTLMs: 1000, Seq: replySeq}}
+	}
+	s.call(sent, sent+1, api.Call{Change: change}, answer)
+}
+
+// publishes is a change of A's value that is applied and acknowledged.
+func (s *story) publishes(value string, seq uint64, sent int64) {
+	s.sets(value, seq, sent, seq)
+	s.event("A", api.EventUpdated, 1, "")
+}
+
+func (s *story) sees(value string, sent int64) {
+	view := &api.LockView{Name: storyLock, Holders: []api.Holder{{Label: "A", Token: 1, Value: value}}}
+	s.call(sent, sent+1, api.Call{Lock: &api.LockRequest{Name: storyLock}}, &api.Answer{Lock: view})
+}
+
+func (s *story) setsTTL(ttlMs int64, seq uint64, sent int64, reply api.Renewal) {
+	reply.Token = 1
+	s.call(sent, sent+1, api.Call{Change: &api.RenewRequest{ID: "A", TTLMs: &ttlMs, Seq: &seq}}, &api.Answer{Renew: &reply})
+}
+
 func grantOf(token uint64) *api.Answer {
-	return &api.Answer{Acquire: &api.Grant{Token: token, LeaseMs: 1000}}
+	return &api.Answer{Acquire: &api.Grant{Token: token, LeaseMs: 1000, TTLMs: 1000}}
 }
 
 func refusalOf(code api.Code) *api.Answer { return &api.Answer{Error: &api.Error{Code: code}} }
@@ -95,6 +132,65 @@ func TestCheckersJudgeKnownHistories(t *testing.T) {
 				request.Mode, request.Limit = api.Shared, new(int64(2))
 			}
 		}, []string{"overlap", "model"}},
+		{"permits that fit", func(s *story) {
+			s.takes("A", 0, 1, 2, 5)
+			s.takes("B", 10, 2, 3, 5)
+		}, nil},
+		{"permits past the limit", func(s *story) {
+			s.takes("A", 0, 1, 3, 5)
+			s.takes("B", 10, 2, 3, 6)
+		}, []string{"overlap", "model"}},
+		{"a late change that does nothing", func(s *story) {
+			s.holds("A", 0, 1)
+			s.publishes("old", 1, 10)
+			s.publishes("new", 2, 20)
+			s.sets("old", 1, 30, 2)
+			s.sees("new", 40)
+		}, nil},
+		{"a change whose reply was lost", func(s *story) {
+			s.holds("A", 0, 1)
+			s.sets("new", 0, 10, 0)
+			s.event("A", api.EventUpdated, 1, "")
+			s.sees("", 20)
+			s.sees("new", 30)
+		}, nil},
+		{"an older value brought back", func(s *story) {
+			s.holds("A", 0, 1)
+			s.publishes("old", 1, 10)
+			s.publishes("new", 2, 20)
+			s.sets("old", 1, 30, 0)
+			s.sees("old", 40)
+		}, []string{"changes"}},
+		{"an older TTL brought back", func(s *story) {
+			s.holds("A", 0, 1)
+			s.setsTTL(3000, 2, 10, api.Renewal{LeaseMs: 3000, TTLMs: 3000, Seq: 2})
+			s.setsTTL(2000, 1, 20, api.Renewal{LeaseMs: 2990, TTLMs: 2000, Seq: 2})
+		}, []string{"changes"}},
+		{"an acknowledged change that was lost", func(s *story) {
+			s.holds("A", 0, 1)
+			s.publishes("first", 1, 10)
+			s.sets("second", 0, 10, 1)
+		}, []string{"changes"}},
+		{"a change applied twice", func(s *story) {
+			s.holds("A", 0, 1)
+			s.publishes("new", 1, 10)
+			s.publishes("new", 1, 20)
+		}, []string{"model"}},
+		{"a change with no event", func(s *story) {
+			s.holds("A", 0, 1)
+			s.sets("new", 1, 10, 1)
+		}, []string{"changes"}},
+		{"a deadline that moves back", func(s *story) {
+			s.holds("A", 0, 1)
+			s.setsTTL(500, 1, 10, api.Renewal{LeaseMs: 500, TTLMs: 500, Seq: 1})
+		}, []string{"deadlines"}},
+		{"a wrong place in the queue", func(s *story) {
+			s.holds("A", 0, 1)
+			s.acquire("B", 10, 0, nil)
+			s.event("B", api.EventQueued, 0, "")
+			view := &api.ClaimView{State: api.ClaimWaiting, Lock: storyLock, Position: 2}
+			s.call(20, 21, api.Call{Claim: &api.IDRequest{ID: "B"}}, &api.Answer{Claim: view})
+		}, []string{"linearizable"}},
 		{"a falling token", func(s *story) {
 			s.holds("A", 0, 2)
 			s.releases("A", 10)

@@ -30,6 +30,11 @@ type claim struct {
 	told        uint64        // the token of that grant
 	ownLease    time.Duration // the latest end of lease that an answer gave
 
+	// valuesSent is when each change of value was first sent, earliest first. Each
+	// attempt at an unnumbered change is a change of its own.
+	valuesSent     []time.Duration
+	numberedValues map[string]bool
+
 	fate
 }
 
@@ -55,6 +60,17 @@ func (c *claim) limit() int64 {
 	}
 	return *c.Limit
 }
+
+func (c *claim) permits() int64 {
+	if c.Permits == nil {
+		return 1
+	}
+	return *c.Permits
+}
+
+// hasPermits reports whether a view or an event shows c's permits, which it leaves
+// out if they are 1.
+func (c *claim) hasPermits(shown int64) bool { return shown != 1 && max(shown, 1) == c.permits() }
 
 func (c *claim) sameOwner(other *claim) bool {
 	return c.Owner != "" && c.Owner == other.Owner && c.Session == other.Session
@@ -91,6 +107,10 @@ func (f *facts) claimOf(call *api.Call) *claim {
 		return f.claims[call.Acquire.ID]
 	case call.Renew != nil:
 		return f.claims[call.Renew.ID]
+	case call.Change != nil:
+		return f.claims[call.Change.ID]
+	case call.Claim != nil:
+		return f.claims[call.Claim.ID]
 	case call.Release != nil:
 		return f.claims[call.Release.ID]
 	}
@@ -120,6 +140,9 @@ func gather(ops []*op) *facts {
 	}
 	for _, o := range ops {
 		c, s := f.claimOf(&o.Call), f.sessionOf(&o.Call)
+		if o.Call.Change != nil && c != nil {
+			c.noteChange(o)
+		}
 		switch {
 		case o.Call.Release != nil && c != nil:
 			c.releaseSent = min(c.releaseSent, o.Sent)
@@ -138,7 +161,7 @@ func (f *facts) noteAcquire(o *op) {
 	request := o.Call.Acquire
 	c := f.claims[request.ID]
 	if c == nil {
-		c = &claim{AcquireRequest: request, sent: never, waitEnds: never, releaseSent: never, heard: never, fate: noFate()}
+		c = &claim{AcquireRequest: request, sent: never, waitEnds: never, releaseSent: never, heard: never, numberedValues: map[string]bool{}, fate: noFate()}
 		f.claims[request.ID] = c
 		if request.Session != "" {
 			c.session = f.session(request.Session)
@@ -151,22 +174,42 @@ func (f *facts) noteAcquire(o *op) {
 	}
 }
 
-// noteLease takes no margin for drift: every process here reads one clock.
-func noteLease(o *op, c *claim, s *session) {
-	var leaseMs int64
-	switch a := o.Answer; {
-	case a.Acquire != nil:
-		leaseMs = a.Acquire.LeaseMs
-	case a.Renew != nil:
-		leaseMs = a.Renew.LeaseMs
-	case a.OpenSession != nil:
-		leaseMs = a.OpenSession.LeaseMs
-	case a.RenewSession != nil:
-		leaseMs = a.RenewSession.LeaseMs
-	default:
+func (c *claim) noteChange(o *op) {
+	change := o.Call.Change
+	numbered := compact(change)
+	if change.Value == nil || c.numberedValues[numbered] {
 		return
 	}
-	end := o.Sent + millis(leaseMs)
+	c.valuesSent = append(c.valuesSent, o.Sent)
+	slices.Sort(c.valuesSent)
+	c.numberedValues[numbered] = change.Seq != nil
+}
+
+// leaseIn returns the lease that an answer gives, if it gives one.
+func leaseIn(a *api.Answer) (time.Duration, bool) {
+	switch {
+	case a == nil:
+	case a.Acquire != nil:
+		return millis(a.Acquire.LeaseMs), true
+	case a.Renew != nil:
+		return millis(a.Renew.LeaseMs), true
+	case a.Claim != nil:
+		return millis(a.Claim.LeaseMs), a.Claim.State == api.ClaimHolding
+	case a.OpenSession != nil:
+		return millis(a.OpenSession.LeaseMs), true
+	case a.RenewSession != nil:
+		return millis(a.RenewSession.LeaseMs), true
+	}
+	return 0, false
+}
+
+// noteLease takes no margin for drift: every process here reads one clock.
+func noteLease(o *op, c *claim, s *session) {
+	lease, ok := leaseIn(o.Answer)
+	if !ok {
+		return
+	}
+	end := o.Sent + lease
 	if c != nil {
 		c.ownLease, s = max(c.ownLease, end), c.session
 	}

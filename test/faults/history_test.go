@@ -45,12 +45,13 @@ type sighting struct {
 
 // hold is a span in which a caller was entitled to believe that it held a lock.
 type hold struct {
-	Lock   string        `json:"lock"`
-	Token  uint64        `json:"token"`
-	Shared bool          `json:"shared,omitzero"`
-	Limit  int64         `json:"limit,omitzero"`
-	From   time.Duration `json:"from"`
-	To     time.Duration `json:"to"`
+	Lock    string        `json:"lock"`
+	Token   uint64        `json:"token"`
+	Shared  bool          `json:"shared,omitzero"`
+	Limit   int64         `json:"limit,omitzero"`
+	Permits int64         `json:"permits"`
+	From    time.Duration `json:"from"`
+	To      time.Duration `json:"to"`
 }
 
 // history is what a round's callers saw, on one monotonic clock. The checkers

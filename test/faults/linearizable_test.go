@@ -2,6 +2,7 @@ package faults
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -89,6 +90,10 @@ func (f *facts) cause(c *claim, e *api.Event) time.Duration {
 	switch {
 	case e.Type == api.EventQueued || e.Type == api.EventGranted:
 		return at
+	case e.Type == api.EventUpdated && c.updates > len(c.valuesSent):
+		return never
+	case e.Type == api.EventUpdated:
+		return c.valuesSent[c.updates-1]
 	case e.Reason == api.ReasonRevoked:
 		return f.mayBeRevokedAt(c.token)
 	case e.Type == api.EventFreed || e.Type == api.EventEnded && c.MinHoldMs > 0 && !c.lingers:
@@ -183,7 +188,7 @@ func checkLinearizable(f *facts, h *history) (*cell, error) {
 			return cl, fmt.Errorf("the search of %s took more than %v, which proves nothing", name, checkTimeout)
 		}
 	}
-	return nil, checkRevokes(h)
+	return nil, errors.Join(checkRevokes(h), checkChanges(f, h.ops))
 }
 
 // checkRevokes finds a revoke that succeeded and ended nothing.

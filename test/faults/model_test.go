@@ -19,6 +19,8 @@ type fate struct {
 	reason                  api.Reason
 	// lingers says that its minimum hold outlasted it.
 	lingers bool
+	// updates counts its events of that type.
+	updates int
 }
 
 func noFate() fate { return fate{entered: nowhere, granted: nowhere, ended: nowhere} }
@@ -55,21 +57,40 @@ func (w *world) blocked(c *claim) bool {
 				return true
 			}
 		}
-		places, tokens := placesOf(c.limit()), map[uint64]bool{}
 		for _, holder := range w.holders {
-			if !holder.on(lock) {
-				continue
-			}
-			if !c.shared() || !holder.shared() {
+			if holder.on(lock) && (!c.shared() || !holder.shared()) {
 				return true
 			}
-			places, tokens[holder.token] = min(places, placesOf(holder.limit())), true
-		}
-		if int64(len(tokens)) >= places {
-			return true
 		}
 	}
-	return false
+	return w.overLimit(c, w.lastToken+1)
+}
+
+// overLimit reports whether granting c under the token would put one of its locks
+// past a limit. A re-entry is not blocked, but can bring a lower limit.
+func (w *world) overLimit(c *claim, token uint64) bool {
+	return slices.ContainsFunc(c.Names(), func(lock string) bool {
+		places, permits := placesOf(c.limit()), permitsByToken{token: c.permits()}
+		for _, holder := range w.holders {
+			if holder.on(lock) {
+				places = min(places, placesOf(holder.limit()))
+				permits.add(holder.token, holder.permits())
+			}
+		}
+		return permits.sum() > places
+	})
+}
+
+// permitsByToken counts a re-entered grant once, with the most permits of its claims.
+type permitsByToken map[uint64]int64
+
+func (p permitsByToken) add(token uint64, permits int64) { p[token] = max(p[token], permits) }
+
+func (p permitsByToken) sum() (sum int64) {
+	for _, permits := range p {
+		sum += permits
+	}
+	return sum
 }
 
 func placesOf(limit int64) int64 {
@@ -80,10 +101,10 @@ func placesOf(limit int64) int64 {
 }
 
 // reenters reports whether c's owner holds the same locks, at least as
-// strongly, under the token.
+// strongly and with at least as many permits, under the token.
 func (w *world) reenters(c *claim, token uint64) bool {
 	return slices.ContainsFunc(w.holders, func(holder *claim) bool {
-		return holder.token == token && c.sameOwner(holder) && (c.shared() || !holder.shared()) &&
+		return holder.token == token && c.sameOwner(holder) && (c.shared() || !holder.shared()) && c.permits() <= holder.permits() &&
 			slices.Equal(slices.Sorted(slices.Values(c.Names())), slices.Sorted(slices.Values(holder.Names())))
 	})
 }
@@ -107,11 +128,18 @@ func (w *world) step(c *claim, e *api.Event) (*world, error) {
 	}
 	c.entered = min(c.entered, next.position)
 	switch {
+	case !c.hasPermits(e.Permits):
+		return nil, fmt.Errorf("it asked for %d permits", c.permits())
+	case e.Type == api.EventUpdated && holds && c.ended == nowhere:
+		c.updates++
 	case e.Type == api.EventQueued && w.blocked(c):
 		next.waiters = slices.Insert(slices.Clone(w.waiters), len(w.ahead(c)), c)
 	case e.Type == api.EventGranted:
 		if !w.reenters(c, e.Token) && (w.blocked(c) || e.Token <= w.lastToken) {
 			return nil, fmt.Errorf("it is blocked, or its token is not above %d", w.lastToken)
+		}
+		if w.overLimit(c, e.Token) {
+			return nil, errors.New("the permits would sum past a limit")
 		}
 		c.granted, c.token = next.position, e.Token
 		next.lastToken = max(w.lastToken, e.Token)

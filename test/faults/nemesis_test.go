@@ -17,7 +17,7 @@ const (
 	stormRate = 400
 )
 
-// fault is one way to break a cluster. round.repair undoes them all.
+// fault is one way to break a cluster. round.repair undoes all but a slewed clock.
 type fault struct {
 	name   string
 	inject func(r *round)
@@ -58,6 +58,7 @@ func allFaults() []fault {
 		{name: "slow network", overlay: true, inject: func(r *round) { r.network.slow(upTo(r.rng, 120*time.Millisecond)) }},
 		{name: "reset connections", overlay: true, inject: func(r *round) { r.network.reset() }},
 		{name: "storm of lost, late and doubled messages", overlay: true, inject: func(r *round) { r.wire.mishapRate.Store(stormRate) }},
+		{name: "slew the clocks", overlay: true, inject: (*round).slewClocks},
 		{name: "freeze a Go client", overlay: true, inject: func(r *round) { pick(r.rng, r.fronts).freeze() }},
 	}
 }

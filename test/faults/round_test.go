@@ -45,6 +45,7 @@ type round struct {
 	rng      *rand.Rand
 	cluster  *testcluster.Cluster
 	network  *network
+	clocks   clocks
 	wire     *wire
 	fronts   []*front
 	clients  []*client.Client
@@ -63,10 +64,11 @@ func play(t *testing.T, p plan) tally {
 		t: t, plan: p, rng: rand.New(rand.NewPCG(p.seed, 1)),
 		counters: newCounters(), logs: map[string]string{}, tally: newTally(),
 	}
-	r.cluster = testcluster.New(t, testcluster.Config{Nodes: p.nodes, Flags: []string{
+	r.cluster = testcluster.New(t, testcluster.Config{Nodes: p.nodes, Binary: slewableBinary(t), Flags: []string{
 		"--snapshot-entries", fmt.Sprint(p.snapshotEntries), "--log-level", "debug",
 	}})
 	r.network = newNetwork(t, r.cluster.Nodes)
+	r.clocks = newClocks(t, r.cluster.Nodes)
 	r.wire = newWire(t, r.cluster.Nodes)
 	each(r.cluster.Nodes, (*testcluster.Node).Start)
 	// Deferred, so that a round which gets stuck is checked too: its history may
@@ -169,23 +171,29 @@ func (r *round) judge() {
 
 // checkAnswers runs the checkers that need no events.
 func checkAnswers(f *facts, h *history) error {
-	return errors.Join(checkOverlap(safeIntervals(f)), checkOverlap(h.handles), checkTokens(f, h.ops), checkSessions(f, h.ops))
+	return errors.Join(checkOverlap(safeIntervals(f)), checkOverlap(h.handles), checkTokens(f, h.ops), checkSessions(f, h.ops),
+		checkDeadlines(f, h.ops))
 }
 
 // checkTraffic fails a round in which some workload did too little to prove
 // anything.
 func checkTraffic(f *facts) error {
 	grants := map[string]int{}
+	updates := map[string]int{}
 	for _, c := range f.claims {
 		if c.heard != never {
 			workload, _, _ := strings.Cut(c.cell(), "#")
 			grants[workload]++
+			updates[workload] += c.updates
 		}
 	}
 	for _, way := range []string{"http/", "go/"} {
 		for _, k := range kinds() {
 			if got := grants[way+k.name]; got < leastGrants {
 				return violated("traffic", "%s%s had only %d grants", way, k.name, got)
+			}
+			if k.changes && way == "http/" && updates[way+k.name] == 0 {
+				return violated("traffic", "%s%s changed no value", way, k.name)
 			}
 		}
 	}

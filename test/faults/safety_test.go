@@ -25,7 +25,7 @@ func safeIntervals(f *facts) []hold {
 		}
 		to = min(max(to, c.sent+millis(c.MinHoldMs)), f.mayBeRevokedAt(c.told))
 		for _, lock := range c.Names() {
-			holds = append(holds, hold{lock, c.told, c.shared(), c.limit(), c.heard, to})
+			holds = append(holds, hold{lock, c.told, c.shared(), c.limit(), c.permits(), c.heard, to})
 		}
 	}
 	return holds
@@ -39,14 +39,15 @@ func checkOverlap(holds []hold) error {
 	for _, next := range holds {
 		together := append(slices.DeleteFunc(open[next.Lock], func(h hold) bool { return h.To <= next.From }), next)
 		open[next.Lock] = together
-		places, tokens := placesOf(0), map[uint64]bool{}
+		places, permits := placesOf(0), permitsByToken{}
 		for _, h := range together {
-			places, tokens[h.Token] = min(places, placesOf(h.Limit)), true
+			places = min(places, placesOf(h.Limit))
+			permits.add(h.Token, h.Permits)
 			if !h.Shared {
 				places = 1
 			}
 		}
-		if int64(len(tokens)) > places {
+		if permits.sum() > places {
 			return violated("overlap", "at %v these were all safe: %+v", next.From, together)
 		}
 	}

@@ -47,7 +47,7 @@ func catchInSimulation(t *testing.T, p plant) {
 
 func catchInCluster(t *testing.T, p plant) {
 	binary := filepath.Join(t.TempDir(), "picket")
-	if out, err := goCommand(t, "build", p.overlay(t), "-buildvcs=false", "-o", binary, "./cmd/picket"); err != nil {
+	if out, err := goCommand(t, "build", p.overlay(t), "-tags=failpoints", "-buildvcs=false", "-o", binary, "./cmd/picket"); err != nil {
 		t.Fatalf("build: %v\n%s", err, out)
 	}
 	for seed := *seedFlag; seed < *seedFlag+plantRounds; seed++ {

@@ -30,3 +30,19 @@ func TestSoak(t *testing.T) {
 	}
 	t.Logf("faults by kind: %v", total.faults)
 }
+
+func (t *tally) add(other tally) {
+	t.rounds += other.rounds
+	t.underFaults += other.underFaults
+	t.answered += other.answered
+	t.unknown += other.unknown
+	t.mishaps += other.mishaps
+	t.events += other.events
+	t.increments += other.increments
+	t.stale += other.stale
+	t.installs += other.installs
+	t.elections += other.elections
+	for name, count := range other.faults {
+		t.faults[name] += count
+	}
+}

@@ -148,6 +148,10 @@ func callRoute(ctx context.Context, node *testcluster.Caller, call api.Call) (a 
 		a.Release, err = &api.Released{Released: true}, node.Release(ctx, call.Release.ID)
 	case call.Renew != nil:
 		a.Renew, err = pointer(node.Renew(ctx, call.Renew.ID))
+	case call.Change != nil:
+		err = node.Do(ctx, http.MethodPost, "/v1/renew", call.Change, &a.Renew)
+	case call.Claim != nil:
+		err = node.Do(ctx, http.MethodGet, "/v1/claims/"+call.Claim.ID, nil, &a.Claim)
 	case call.Validate != nil:
 		a.Validate, err = pointer(node.Validate(ctx, call.Validate.Lock, call.Validate.Token))
 	case call.Revoke != nil:

@@ -89,7 +89,9 @@ func (w *clientWorker) newClaim() *api.AcquireRequest {
 	if !w.kind.owned && chance(w.rng, 20) {
 		session = ""
 	}
-	return w.kind.claimIn(w.rng, w.cell, session)
+	r := w.kind.claimIn(w.rng, w.cell, session)
+	r.Permits = nil
+	return r
 }
 
 func (w *clientWorker) options(r *api.AcquireRequest) []client.Option {
@@ -165,8 +167,9 @@ func (w *clientWorker) with(ctx context.Context, r *api.AcquireRequest, use func
 		deadline, _ := lock.Deadline()
 		to = min(to, deadline.Sub(h.start))
 	}
+	asked := &claim{AcquireRequest: r}
 	for _, name := range r.Locks {
-		h.addHandle(hold{name, lock.Token(), r.Mode == api.Shared, (&claim{AcquireRequest: r}).limit(), from, to})
+		h.addHandle(hold{name, lock.Token(), r.Mode == api.Shared, asked.limit(), asked.permits(), from, to})
 	}
 	w.expect(lock.Unlock(ctx))
 }

@@ -23,6 +23,8 @@ type kind struct {
 	shape func(rng *rand.Rand, r *api.AcquireRequest)
 	// owned claims belong to a session's owner, which re-enters and nests.
 	owned bool
+	// changes says that holders replace their TTLs and values.
+	changes bool
 }
 
 func kinds() []kind {
@@ -33,11 +35,16 @@ func kinds() []kind {
 		}
 	}
 	semaphore := func(rng *rand.Rand, r *api.AcquireRequest) { r.Mode, r.Limit = api.Shared, new(1+rng.Int64N(3)) }
+	weighted := func(rng *rand.Rand, r *api.AcquireRequest) {
+		r.Mode, r.Limit, r.Permits = api.Shared, new(3+rng.Int64N(3)), new(1+rng.Int64N(3))
+	}
 	unfair := func(rng *rand.Rand, r *api.AcquireRequest) { r.Priority = rng.Int64N(3) }
 	return []kind{
 		{name: "mutex", locks: one, shape: func(_ *rand.Rand, r *api.AcquireRequest) { r.Value = r.ID }},
 		{name: "read-write", locks: one, shape: readWrite},
 		{name: "semaphore", locks: one, shape: semaphore},
+		{name: "permits", locks: one, shape: weighted, owned: true},
+		{name: "changing", locks: one, shape: readWrite, changes: true},
 		{name: "unfair", locks: one, shape: unfair},
 		{name: "multi", locks: three, shape: readWrite},
 		{name: "owned", locks: three, shape: readWrite, owned: true},
@@ -51,7 +58,7 @@ func kinds() []kind {
 		{name: "mixed", locks: three, shape: func(rng *rand.Rand, r *api.AcquireRequest) {
 			unfair(rng, r)
 			if readWrite(rng, r); chance(rng, 25) {
-				semaphore(rng, r)
+				pick(rng, []func(*rand.Rand, *api.AcquireRequest){semaphore, weighted})(rng, r)
 			}
 		}},
 	}
@@ -119,6 +126,9 @@ func (w *httpWorker) turn(ctx context.Context) {
 	if chance(w.rng, 3) {
 		patience = upTo(w.rng, 30*time.Millisecond)
 	}
+	if chance(w.rng, 20) { // it may find the claim unknown, waiting, holding or ended
+		w.inBackground(api.Call{Claim: &api.IDRequest{ID: r.ID}}, upTo(w.rng, 20*time.Millisecond))
+	}
 	asking, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	switch answer := w.do(asking, api.Call{Acquire: r}); {
@@ -137,6 +147,9 @@ func (w *httpWorker) hold(ctx context.Context, r *api.AcquireRequest, token uint
 	renew := api.Call{Renew: &api.IDRequest{ID: r.ID}}
 	dies := false
 	work := func() {
+		if w.kind.changes {
+			w.change(ctx, r)
+		}
 		switch n := w.rng.IntN(200); {
 		case n < 1:
 			dies = true
