@@ -153,7 +153,7 @@ func (a *acquisition) refresh() error {
 		return nil
 	}
 	op := a.client.operation(a.ctx, 0)
-	op.track = leaseTrack
+	op.life, op.track, op.leaseEnd = a.life, leaseTrack, a.sent+length
 	answer, err := op.do(api.Call{Renew: &api.IDRequest{ID: a.claim.id}})
 	if err == nil {
 		a.sent, a.grant.LeaseMs = op.sent, answer.Renew.LeaseMs
@@ -186,7 +186,7 @@ func (a *acquisition) shouldRequeue(err error, lasted time.Duration) bool {
 	}
 	switch refusal := detailOf(err); refusal.Code {
 	case api.CodeEnded:
-		return a.claim.lease.session && a.claim.lease.life.Err() != nil ||
+		return a.claim.lease.session && a.claim.lease.life.Err() != nil || errors.Is(err, errClusterChanged) ||
 			refusal.Reason == api.ReasonAbandoned || refusal.Reason == api.ReasonExpired
 	case api.CodeBusy:
 		return lasted > api.MaxDuration-api.MaxDuration/driftShare && a.waitLeft() > 0

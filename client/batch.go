@@ -9,10 +9,12 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/calljson"
 )
 
 // batchBytes closes a batch. The largest call is about 100 KiB, so a body
@@ -26,18 +28,7 @@ const (
 	flushTurns = 16
 )
 
-// attempt is one sending of one call.
-type attempt struct {
-	call api.Call
-	// done is closed once link, and answer or err, are set.
-	done   chan struct{}
-	link   *link
-	answer api.Answer
-	err    error
-
-	batch   atomic.Pointer[batch]
-	settled atomic.Bool // answered, failed, or given up by its caller
-}
+var errNoAnswer = errors.New("an answer fits no call")
 
 // batcher packs the calls that are ready at the same moment into one request. It
 // never waits for more calls, nor for an earlier request, so a lone call
@@ -76,7 +67,7 @@ func (bt *batcher) flush() {
 		if len(queue) == seen || turn == flushTurns {
 			bt.queue = nil
 			bt.mu.Unlock()
-			bt.send(queue)
+			bt.dispatch(queue)
 			return
 		}
 		seen = len(queue)
@@ -84,50 +75,129 @@ func (bt *batcher) flush() {
 	}
 }
 
+// dispatch sends attempts together, but gives each wait a request of its own
+// unless the endpoint is known to stream its replies.
+//
+// Invariant: no answer waits behind another call's wait.
+func (bt *batcher) dispatch(attempts []*attempt) {
+	r, l := bt.router, bt.router.current.Load()
+	first := slices.IndexFunc(attempts, func(a *attempt) bool { return a.wait > 0 })
+	if first < 0 || len(attempts) == 1 {
+		bt.send(l, attempts)
+		return
+	}
+	streams, known := r.streams(l, attempts[first].lockName())
+	if streams {
+		bt.send(l, attempts)
+		return
+	}
+	var waits, others []*attempt
+	for _, a := range attempts {
+		if a.wait > 0 {
+			waits = append(waits, a)
+		} else {
+			others = append(others, a)
+		}
+	}
+	r.spawn(func() { bt.send(l, others) })
+	if len(waits) > 1 && !isClosed(known) {
+		select {
+		case <-known:
+			bt.dispatch(waits)
+		case <-r.ctx.Done():
+		}
+		return
+	}
+	for i := range waits {
+		r.spawn(func() { bt.send(l, waits[i:i+1:i+1]) })
+	}
+}
+
+// lockName returns a lock that a waiting call names.
+func (a *attempt) lockName() string {
+	if a.call.Lock != nil {
+		return a.call.Lock.Name
+	}
+	return a.call.Acquire.Names()[0]
+}
+
 // deliveringReader reads a reply for a goroutine that holds delivering. It
 // releases that lock while it blocks on the network.
 type deliveringReader struct {
-	reply      io.Reader
-	delivering *sync.RWMutex
+	reply   io.Reader
+	batcher *batcher
+	batch   *batch
 }
 
-func (a deliveringReader) Read(p []byte) (int, error) {
-	a.delivering.RUnlock()
-	defer a.delivering.RLock()
-	return a.reply.Read(p)
+func (d deliveringReader) Read(p []byte) (int, error) {
+	d.batcher.delivering.RUnlock()
+	defer d.batcher.delivering.RLock()
+	n, err := d.reply.Read(p)
+	d.batch.lastRead.Store(int64(d.batcher.router.now()))
+	return n, err
 }
 
 // send makes one request of as many attempts as fit, and further requests of the rest.
-func (bt *batcher) send(attempts []*attempt) {
-	b := &batch{link: bt.router.current.Load()}
-	ctx, cancel := context.WithCancel(b.link.ctx)
+func (bt *batcher) send(l *link, attempts []*attempt) {
+	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
-	b.cancel = cancel
+	b := &batch{conn: l.connection(bt.track), cancel: cancel}
+	b.lastRead.Store(int64(bt.router.now()))
 	body, rest := b.pack(attempts)
 	if len(rest) > 0 {
-		bt.router.spawn(func() { bt.send(rest) })
+		bt.router.spawn(func() { bt.send(l, rest) })
 	}
 	if len(b.attempts) == 0 {
 		return
 	}
-	reply, err := b.link.send(ctx, request{track: bt.track, method: http.MethodPost, path: "/v1/batch", body: body})
-	if err == nil {
+	reply, err := l.send(ctx, request{track: bt.track, method: http.MethodPost, path: "/v1/batch", body: body})
+	switch proxy, _ := errors.AsType[*proxyError](err); {
+	case err == nil:
 		bt.delivering.RLock()
-		err = b.read(bufio.NewReaderSize(deliveringReader{reply, &bt.delivering}, lineBytes*len(b.attempts)))
+		err = b.read(bufio.NewReaderSize(deliveringReader{reply, bt, b}, lineBytes*len(b.attempts)))
 		bt.delivering.RUnlock()
-		err = b.link.explain(err)
+		err = l.explain(err)
 		reply.Close()
+	case len(b.attempts) > 1 && blamesContent(err):
+		bt.sendHalves(b)
+		return
+	case proxy != nil && proxy.code == http.StatusRequestEntityTooLarge:
+		err = &api.Error{Code: api.CodeTooLarge, Message: "the call is too large for the proxy at " + proxy.url}
 	}
 	for _, a := range b.attempts {
 		b.settle(a, api.Answer{}, err)
 	}
 }
 
+// blamesContent reports whether a node or a proxy refused a whole request for
+// something in its body, such as a field that an older release does not know.
+func blamesContent(err error) bool {
+	if proxy, ok := errors.AsType[*proxyError](err); ok {
+		return proxy.code == http.StatusBadRequest || proxy.code == http.StatusForbidden || proxy.code == http.StatusRequestEntityTooLarge
+	}
+	code := detailOf(err).Code
+	return code == api.CodeInvalid || code == api.CodeTooLarge
+}
+
+// sendHalves bisects a batch that was refused whole.
+//
+// Invariant: a bad call fails alone. Only a batch of one passes such a refusal
+// on to a caller.
+func (bt *batcher) sendHalves(b *batch) {
+	for half := range slices.Chunk(b.attempts, (len(b.attempts)+1)/2) {
+		for _, a := range half {
+			a.batch.CompareAndSwap(b, nil) // fails if the attempt was abandoned
+		}
+		bt.router.spawn(func() { bt.send(b.conn.link, half) })
+	}
+}
+
 // batch is one request in flight.
 type batch struct {
-	link     *link
+	conn     *connection
 	cancel   context.CancelFunc
 	attempts []*attempt
+	lastRead atomic.Int64 // when it was sent, or when a part of its reply last arrived
 
 	mu           sync.Mutex
 	awaited      int  // attempts that are not settled
@@ -153,7 +223,7 @@ func (b *batch) pack(attempts []*attempt) (body []byte, rest []*attempt) {
 		if len(b.attempts) > 0 {
 			buf.WriteByte(',')
 		}
-		_ = encoder.Encode(&a.call) // strings and integers, into memory
+		_ = encoder.Encode(calljson.Value(&a.call)) // strings and integers, into memory
 		b.attempts = append(b.attempts, a)
 	}
 	b.awaited = len(b.attempts)
@@ -172,7 +242,7 @@ func (b *batch) read(reply io.Reader) error {
 			return err
 		}
 		if answer.Index < 0 || answer.Index >= len(b.attempts) || !answers(&answer, &b.attempts[answer.Index].call) {
-			return errors.New("an answer fits no call")
+			return errNoAnswer
 		}
 		if answer.Error != nil {
 			b.settle(b.attempts[answer.Index], api.Answer{}, answer.Error)
@@ -186,8 +256,9 @@ func (b *batch) settle(a *attempt, answer api.Answer, err error) {
 	if !a.settled.CompareAndSwap(false, true) {
 		return
 	}
-	a.link, a.answer, a.err = b.link, answer, err
-	close(a.done)
+	a.conn, a.answer, a.err = b.conn, answer, err
+	a.done.Store(true)
+	signal(a.notify)
 	b.countDown(false)
 }
 
@@ -202,20 +273,6 @@ func (b *batch) countDown(abandoned bool) (dropped bool) {
 		b.cancel()
 	}
 	return dropped
-}
-
-// abandon withdraws an attempt. It returns the link that the attempt may have
-// reached, or may yet, and nil if it is sure to reach none.
-func (a *attempt) abandon() *link {
-	b := a.batch.Swap(new(batch)) // which keeps it out of any batch to come
-	if b == nil {
-		return nil
-	}
-	finished := !a.settled.CompareAndSwap(false, true) || b.countDown(true)
-	if finished && !b.link.connected.Load() {
-		return nil
-	}
-	return b.link
 }
 
 // answers reports whether a has an error, or the field that c calls for.

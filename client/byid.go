@@ -52,13 +52,16 @@ func renewOnce(op *operation, id string) (api.Renewal, error) {
 // Attach renews a claim that is already held, and keeps renewing it. The claim
 // is only borrowed: [Lock.Unlock] releases it, but [Client.Close] does not.
 func (c *Client) Attach(ctx context.Context, id string) (*Lock, error) {
-	op := c.operation(ctx, 0)
+	op, epoch := c.operation(ctx, 0), c.currentEpoch()
 	renewal, err := renewOnce(&op, id)
 	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if epoch != c.epoch {
+		return nil, lost(api.ReasonUnknown, errClusterChanged.Error())
+	}
 	// The cluster does not tell the TTL. The lease is that, plus any time for
 	// which the request was held, so it is at least the part still to come.
 	l := c.newLeaseLocked(id, max(op.sent+millis.Duration(renewal.LeaseMs)-c.now(), 0))

@@ -18,6 +18,8 @@ const (
 	idleCloseTimeout = 500 * time.Millisecond
 )
 
+var errClusterChanged = errors.New("the client changed to another cluster")
+
 // Client is a connection to one cluster. It is safe for concurrent use, and
 // its goroutines exclude each other just as separate programs do.
 type Client struct {
@@ -36,6 +38,10 @@ type Client struct {
 	sessions  []*lease            // an ended one is replaced when next needed
 	leases    map[*lease]struct{} // all that are live, or still have a claim
 	releasing map[*claim]struct{} // claims being released in the background
+	// epoch is a child of life that also ends when the client changes to another
+	// cluster, whose revisions and claims have nothing to do with the last one's.
+	epoch    context.Context
+	endEpoch context.CancelCauseFunc
 }
 
 // New checks the configuration and returns a client. It connects at the first
@@ -49,7 +55,11 @@ func newClient(cfg Config, env *environment) (*Client, error) {
 	}
 	c := &Client{environment: env, cfg: cfg, leases: map[*lease]struct{}{}, releasing: map[*claim]struct{}{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.router = newRouter(&c.cfg, env)
+	c.beginEpochLocked()
+	if c.router, err = newRouter(&c.cfg, env, c); err != nil {
+		c.end(ErrClosed)
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -69,6 +79,7 @@ func (c *Client) Close() error {
 		c.mu.Unlock()
 		c.acquiring.Wait()
 		c.closeErr = c.releaseAll()
+		c.router.awaitWarnings()
 		c.router.close()
 	})
 	return c.closeErr
@@ -84,6 +95,37 @@ func (c *Client) beginAcquire() error {
 	}
 	c.acquiring.Add(1)
 	return nil
+}
+
+func (c *Client) beginEpochLocked() { c.epoch, c.endEpoch = context.WithCancelCause(c.life) }
+
+func (c *Client) currentEpoch() context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.epoch
+}
+
+func (c *Client) hasLeases() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.leases) > 0
+}
+
+// leaveCluster ends every lease, and calls adopt before another can begin.
+//
+// Invariant: no lock of one cluster is live once a call can reach the next. A
+// lease is registered before its first request, so this also ends those whose
+// grants are on their way.
+func (c *Client) leaveCluster(why string, adopt func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	loss := &failure{detail: detailOf(lost(api.ReasonUnknown, why)), causes: []error{errClusterChanged}}
+	for l := range c.leases {
+		l.endLocked(loss)
+	}
+	c.endEpoch(&failure{detail: &api.Error{Code: api.CodeTooOld, Message: why + "; its revisions start afresh"}, causes: loss.causes})
+	adopt()
+	c.beginEpochLocked()
 }
 
 func (c *Client) releaseAll() error {

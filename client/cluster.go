@@ -12,12 +12,17 @@ import (
 // Status returns one node's view of the cluster, with or without a quorum. To
 // ask a certain node, use a client with that endpoint alone.
 func (c *Client) Status(ctx context.Context) (api.Status, error) {
-	return get[api.Status](ctx, c, "/v1/status")
+	op := c.operation(ctx, 0)
+	if op.needsNoCluster = true; len(c.router.configured) == 1 {
+		op.endpoint = c.router.configured[0] // and no learned member
+	}
+	return get[api.Status](&op, "/v1/status")
 }
 
 // Members returns the leader's view of the cluster's nodes.
 func (c *Client) Members(ctx context.Context) (api.Cluster, error) {
-	return get[api.Cluster](ctx, c, "/v1/members")
+	op := c.operation(ctx, 0)
+	return get[api.Cluster](&op, "/v1/members")
 }
 
 // AddMember adds a running node to the cluster.
@@ -43,8 +48,7 @@ func (c *Client) MoveLeader(ctx context.Context, name string) (api.Cluster, erro
 	return c.change(ctx, http.MethodPost, "/v1/leader", &api.MemberRequest{Name: name})
 }
 
-func get[T any](ctx context.Context, c *Client, path string) (reply T, err error) {
-	op := c.operation(ctx, 0)
+func get[T any](op *operation, path string) (reply T, err error) {
 	err = op.retryRequest(func(ctx context.Context, l *link) (err error) {
 		reply, err = fetch[T](ctx, l, request{method: http.MethodGet, path: path})
 		return err
@@ -67,8 +71,9 @@ func (c *Client) change(ctx context.Context, method, path string, body *api.Memb
 		}
 		// The change gets a link of its own, since it may cause a failover from the shared one.
 		l := c.router.newLink(c.router.current.Load().endpoint)
+		conn := l.connection(callTrack)
 		var cluster api.Cluster
-		err := op.tryRequest(l, func(ctx context.Context, l *link) (err error) {
+		err := op.tryRequest(l, never, func(ctx context.Context, l *link) (err error) {
 			cluster, err = fetch[api.Cluster](ctx, l, r)
 			return err
 		})
@@ -76,7 +81,7 @@ func (c *Client) change(ctx context.Context, method, path string, body *api.Memb
 		if err == nil {
 			return cluster, nil
 		}
-		if err = op.failed(l, err); err == nil && op.mayHaveApplied {
+		if err = op.failed(conn, err); err == nil && op.mayHaveApplied {
 			err = op.unavailable(nil)
 		}
 		if err != nil {

@@ -26,8 +26,10 @@ const (
 // Config describes a cluster, and how to use it. The zero value reaches a
 // node on this machine.
 type Config struct {
-	// Endpoints are nodes of one cluster, as HOST, HOST:PORT or a URL. List
-	// them all: the client uses no others. Empty means 127.0.0.1:7400.
+	// Endpoints lead to the nodes of one cluster, directly or through proxies.
+	// Each is HOST, HOST:PORT or a URL, which may have a path prefix. List every
+	// node: the client learns of others, but only these say which cluster is
+	// meant. Empty means 127.0.0.1:7400.
 	Endpoints []string
 	// TTL is the length of the client's lease: how long its locks outlast a
 	// crash, and so about how long an outage they survive. Zero means 10 s.
@@ -45,6 +47,20 @@ type Config struct {
 	// not count. Zero means 15 s, except that calls which wait without a limit
 	// (such as Lock and Watch) keep trying until their context ends.
 	Timeout time.Duration
+	// Cluster pins the cluster's id, which [Client.Status] shows. Empty means
+	// the id that most endpoints name.
+	Cluster string
+	// APIKeyFile holds the API key, in place of APIKey. The client reads it
+	// again when it changes.
+	APIKeyFile string
+	// CAFile holds the authorities to trust, as PEM, in place of TLS.RootCAs.
+	// It implies https, as TLS does. The client reads it again when it changes.
+	CAFile string
+	// OnWarning hears of what fails no call but needs a person: an endpoint of
+	// another cluster, a change of cluster, or a file that has turned bad. The
+	// calls come one at a time from another goroutine, and must not close the
+	// client. Nil means [slog.Warn].
+	OnWarning func(error)
 }
 
 // normalized checks the configuration, and fills in its defaults.
@@ -64,26 +80,39 @@ func (cfg Config) normalized() (Config, error) {
 	if strings.ContainsFunc(cfg.APIKey, unicode.IsControl) {
 		return cfg, invalid("APIKey", "must be one line, with no control character")
 	}
+	if cfg.APIKey != "" && cfg.APIKeyFile != "" {
+		return cfg, invalid("APIKeyFile", "cannot go with an API key: give one or the other")
+	}
+	if cfg.CAFile != "" && cfg.TLS != nil && cfg.TLS.RootCAs != nil {
+		return cfg, invalid("CAFile", "cannot go with TLS.RootCAs: give one or the other")
+	}
+	cfg.Cluster = trim(cfg.Cluster)
+	if strings.ContainsFunc(cfg.Cluster, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return cfg, invalid("Cluster", "must be one id, as picket status shows it, not %q", cfg.Cluster)
+	}
+	var err error
+	cfg.Endpoints, err = parseEndpoints(cfg.Endpoints, cfg.TLS != nil || cfg.CAFile != "")
+	return cfg, err
+}
 
-	given := cfg.Endpoints
+func parseEndpoints(given []string, secure bool) (endpoints []string, err error) {
 	if len(given) == 0 {
 		given = []string{"127.0.0.1"}
 	}
-	cfg.Endpoints = nil
 	for _, text := range given {
-		endpoint, err := parseEndpoint(trim(text), cfg.TLS != nil)
+		endpoint, err := parseEndpoint(trim(text), secure)
 		if err != nil {
-			return cfg, err
+			return nil, err
 		}
-		if !slices.Contains(cfg.Endpoints, endpoint) {
-			cfg.Endpoints = append(cfg.Endpoints, endpoint)
+		if !slices.Contains(endpoints, endpoint) {
+			endpoints = append(endpoints, endpoint)
 		}
 	}
-	return cfg, nil
+	return endpoints, nil
 }
 
-// parseEndpoint returns SCHEME://HOST:PORT. A URL with no port keeps its
-// scheme's usual one.
+// parseEndpoint returns SCHEME://HOST:PORT, and any path prefix without a final
+// slash. A URL with no port keeps its scheme's usual one.
 func parseEndpoint(text string, secure bool) (string, error) {
 	if strings.Contains(text, "@") {
 		return "", invalid("Endpoints", "must hold no user or password: give an API key instead")
@@ -95,25 +124,29 @@ func parseEndpoint(text string, secure bool) (string, error) {
 		full = "http://" + text
 	}
 	u, err := url.Parse(full)
-	if err != nil || !namesOneNode(u) {
-		return "", invalid("Endpoints", "must each be one HOST:PORT, with http:// or https:// if you like, not %q", text)
+	if err != nil || !isOneAddress(u) {
+		return "", invalid("Endpoints", "must each be one HOST:PORT, or an http:// or https:// URL with no query, not %q", text)
 	}
 	if secure && u.Scheme == "http" {
 		return "", invalid("Endpoints", "has %q, which would not use the TLS settings: write https://", text)
 	}
+	prefix := strings.TrimRight(u.EscapedPath(), "/")
 	if bare && u.Port() == "" {
+		if prefix != "" {
+			return "", invalid("Endpoints", "has %q, with a path but no port: give the port, or begin with http:// or https://", text)
+		}
 		u.Host = net.JoinHostPort(u.Hostname(), defaultPort)
 	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host}).String(), nil
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host}).String() + prefix, nil
 }
 
-func namesOneNode(u *url.URL) bool {
+func isOneAddress(u *url.URL) bool {
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPort), 10, 16)
 	return err == nil && port != 0 &&
 		(u.Scheme == "http" || u.Scheme == "https") &&
 		u.Hostname() != "" && !strings.ContainsAny(u.Host, ",;") &&
 		(u.Host[0] == '[' || strings.Count(u.Host, ":") <= 1) &&
-		strings.Trim(u.Path, "/") == "" && u.RawQuery == "" && u.Fragment == ""
+		!strings.ContainsAny(u.Path, ",; ") && u.RawQuery == "" && u.Fragment == ""
 }
 
 // trim takes off what a file or a paste leaves around a value.

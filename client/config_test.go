@@ -2,6 +2,7 @@ package client
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ func TestEndpointsAsPeopleWriteThem(t *testing.T) {
 		"\uFEFF node:81\r\n":     "http://node:81",
 		"HTTP://node:81/":        "http://node:81",
 		"https://node":           "https://node",
+		"http://node/picket/":    "http://node/picket",
+		"node:81/a%2Fb/c//":      "http://node:81/a%2Fb/c",
 		"[::1]":                  "http://[::1]:7400",
 		"https://[::1]:81":       "https://[::1]:81",
 		"[fe80::1%25eth0]:81":    "http://[fe80::1%25eth0]:81",
@@ -34,13 +37,16 @@ func TestEndpointsAsPeopleWriteThem(t *testing.T) {
 
 func TestBadConfigNamesItsField(t *testing.T) {
 	bad := map[string][]Config{
-		"TTL":       {{TTL: 10}, {TTL: -time.Second}, {TTL: 8 * 24 * time.Hour}},
-		"Timeout":   {{Timeout: -1}},
-		"label":     {{Label: strings.Repeat("x", 257)}, {Label: "\xff"}},
-		"APIKey":    {{APIKey: "secret\nsecret"}},
-		"Endpoints": {{Endpoints: []string{"http://node"}, TLS: &tls.Config{}}},
+		"TTL":        {{TTL: 10}, {TTL: -time.Second}, {TTL: 8 * 24 * time.Hour}},
+		"Timeout":    {{Timeout: -1}},
+		"label":      {{Label: strings.Repeat("x", 257)}, {Label: "\xff"}},
+		"APIKey":     {{APIKey: "secret\nsecret"}},
+		"Cluster":    {{Cluster: "a b"}},
+		"APIKeyFile": {{APIKey: "secret", APIKeyFile: "key"}},
+		"CAFile":     {{CAFile: "ca.pem", TLS: &tls.Config{RootCAs: x509.NewCertPool()}}},
+		"Endpoints":  {{Endpoints: []string{"http://node"}, TLS: &tls.Config{}}},
 	}
-	for _, text := range []string{"", "a:1,b:2", "a,b", "a b", "::1", ":7400", "a:0", "a:99999", "a:x", "ftp://a", "a/v1", "a?x", "me:secret@a"} {
+	for _, text := range []string{"", "a:1,b:2", "a,b", "a b", "::1", ":7400", "a:0", "a:99999", "a:x", "ftp://a", "a/v1", "a?x", "http://a/b,http://c", "me:secret@a"} {
 		bad["Endpoints"] = append(bad["Endpoints"], Config{Endpoints: []string{text}})
 	}
 	for field, configs := range bad {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -59,9 +60,16 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[api.Holder,
 			return
 		}
 		var last uint64
+		epoch := c.currentEpoch()
 		for first := true; ; first = false {
 			op := c.operation(ctx, never)
+			op.life = epoch
 			answer, err := op.do(call)
+			for errors.Is(err, errClusterChanged) {
+				op, epoch = c.operation(ctx, never), c.currentEpoch()
+				op.life = epoch
+				answer, err = op.do(api.Call{Lock: &api.LockRequest{Name: name}})
+			}
 			if err != nil {
 				yield(api.Holder{}, err)
 				return

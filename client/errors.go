@@ -22,9 +22,9 @@ var (
 	ErrLost = errors.New("the lock was lost")
 	// ErrStaleToken means that the token does not hold the lock.
 	ErrStaleToken = errors.New("the token is stale")
-	// ErrUnavailable means that no quorum answered in time, or that the
-	// cluster stayed overloaded. The [api.Error]'s code is outcome_unknown if
-	// the call may have taken effect.
+	// ErrUnavailable means that no quorum answered in time, that the cluster
+	// stayed overloaded, or that the endpoints could not be trusted. The
+	// [api.Error]'s code is outcome_unknown if the call may have taken effect.
 	ErrUnavailable = errors.New("the cluster is unavailable")
 	// ErrDenied means that the API key is missing, wrong or not allowed this.
 	ErrDenied = errors.New("access is denied")
@@ -73,6 +73,31 @@ func invalid(field, rule string, args ...any) error {
 
 func lost(reason api.Reason, why string) error {
 	return refused(&api.Error{Code: api.CodeEnded, Reason: reason, Message: "the lock was lost: " + why})
+}
+
+func denied(refusal *api.Error) bool {
+	return refusal.Code == api.CodeUnauthenticated || refusal.Code == api.CodeForbidden
+}
+
+// unknownThenDenied is the error for a write whose retry was denied. A denial
+// says nothing of an earlier attempt, so it matches ErrUnavailable too.
+func unknownThenDenied(refusal *api.Error) error {
+	return &failure{
+		detail: &api.Error{Code: api.CodeOutcomeUnknown, Message: "an attempt may have taken effect, and the retry was denied: " + refusal.Message},
+		causes: []error{refused(refusal)},
+	}
+}
+
+// joinErrors is errors.Join, with a message of one line.
+func joinErrors(errs []error) (joined error) {
+	for _, err := range errs {
+		if joined == nil {
+			joined = err
+		} else if err != nil {
+			joined = fmt.Errorf("%w; %w", joined, err)
+		}
+	}
+	return joined
 }
 
 // heldBy gives a busy refusal, which must have holders, a message that names them.

@@ -166,11 +166,12 @@ func TestChangeOfMembersIsNotSentTwice(t *testing.T) {
 
 func TestOnlyAWriteHasAnUnknownOutcome(t *testing.T) {
 	t.Parallel()
+	silent := newWire(t, endpoints[0])
+	c := connect(t, client.Config{Endpoints: []string{silent.address}})
+	must.Get(c.Status(t.Context())) // until it knows its cluster, the client sends no call
+	silent.silent.Store(true)
 	ctx, cancel := context.WithTimeout(t.Context(), shortTTL)
 	defer cancel()
-	silent := newWire(t, endpoints[0])
-	silent.silent.Store(true)
-	c := connect(t, client.Config{Endpoints: []string{silent.address}})
 	write := make(chan error, 1)
 	go func() { write <- c.Release(ctx, testcluster.NewID()) }()
 	_, read := c.Inspect(ctx, "a")

@@ -41,7 +41,7 @@ type lease struct {
 	ttl          time.Duration
 	granted      instant // the end of the lease that it was given, with no margin
 	atMaxHold    bool    // renewals can no longer extend it
-	lastRenewErr error   // why the last renewal was refused
+	lastRenewErr error   // why renewals have failed since the last that succeeded
 	expiry       *time.Timer
 	moved        chan struct{} // made on demand, and closed when deadline rises
 	claims       map[string]*claim
@@ -144,10 +144,12 @@ func (l *lease) expiredLocked() error {
 		return lost(api.ReasonMaxHold, "it reached its maximum hold")
 	}
 	why := "its lease could not be renewed in time"
-	if l.lastRenewErr != nil {
-		why += ": " + l.lastRenewErr.Error()
-	} else if o := l.client.router.outage.Load(); o != nil {
-		why += ": " + o.last.Error()
+	cause := l.lastRenewErr
+	if o := l.client.router.outage.Load(); o != nil && (cause == nil || errors.As(cause, new(*silenceError))) {
+		cause = o.last // the monitor may know why no answer comes
+	}
+	if cause != nil {
+		why += ": " + cause.Error()
 	}
 	return lost(api.ReasonExpired, why)
 }
@@ -224,6 +226,16 @@ func (l *lease) renew() {
 	if l.session {
 		call = api.Call{RenewSession: call.Renew}
 	}
+	op.onFailure = func(err error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		l.noteRenewErrLocked(err)
+	}
+	c.mu.Lock()
+	if !l.atMaxHold {
+		op.leaseEnd = instant(l.deadline.Load())
+	}
+	c.mu.Unlock()
 	answer, err := op.do(call)
 
 	c.mu.Lock()
@@ -233,7 +245,7 @@ func (l *lease) renew() {
 	case errors.Is(err, ErrLost):
 		l.endLocked(l.lossOf(detailOf(err)))
 	case err != nil:
-		l.lastRenewErr = err // such as a withdrawn key; the lease stands until its deadline
+		l.noteRenewErrLocked(err) // such as a withdrawn key; the lease stands until its deadline
 	case l.session:
 		l.reconcileLocked(op.sent, answer.RenewSession.Claims)
 		l.extendLocked(op.sent, answer.RenewSession.LeaseMs)
@@ -241,6 +253,25 @@ func (l *lease) renew() {
 		// Only a maximum hold makes a renewal give less than the TTL.
 		l.atMaxHold = l.atMaxHold || answer.Renew.LeaseMs < l.ttl.Milliseconds()-1
 		l.extendLocked(op.sent, answer.Renew.LeaseMs)
+	}
+}
+
+// noteRenewErrLocked keeps the last of the most telling causes. A refused key or
+// certificate on one node says more than that the next node was down.
+func (l *lease) noteRenewErrLocked(err error) {
+	weight := func(err error) int {
+		switch {
+		case err == nil || errors.Is(err, errMoved):
+			return 0
+		case errors.As(err, new(*silenceError)):
+			return 1
+		case errors.Is(err, ErrDenied) || untrusted(err):
+			return 3
+		}
+		return 2
+	}
+	if w := weight(err); w > 0 && w >= weight(l.lastRenewErr) {
+		l.lastRenewErr = err
 	}
 }
 

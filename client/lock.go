@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -88,6 +89,17 @@ func (l *Lock) Deadline() (deadline time.Time, moved <-chan struct{}) {
 		lease.moved = make(chan struct{})
 	}
 	return lease.client.timeOf(instant(lease.deadline.Load())), lease.moved
+}
+
+// DeadlineCause returns the error with which [Lock.Context] has ended, or would
+// end if [Lock.Deadline] passed now. It says whether the limit is a maximum
+// hold, and otherwise why renewals are failing, if they are. It is for work that
+// stops ahead of the deadline, and must say why.
+func (l *Lock) DeadlineCause() error {
+	lease := l.claim.lease
+	lease.client.mu.Lock()
+	defer lease.client.mu.Unlock()
+	return cmp.Or(context.Cause(l.ctx.Context), lease.expiredLocked())
 }
 
 // newLockLocked makes the handle of a granted claim.

@@ -102,7 +102,7 @@ func TestSharedSession(t *testing.T) {
 
 func TestDo(t *testing.T) {
 	t.Parallel()
-	c := connect(t, client.Config{TTL: shortTTL})
+	c := connect(t, client.Config{})
 	t.Run("unlocks after a panic", func(t *testing.T) {
 		name := lockName(t)
 		defer func() {
@@ -122,17 +122,20 @@ func TestDo(t *testing.T) {
 		}), context.Canceled)
 	})
 	t.Run("nested work ends with the outer lock", func(t *testing.T) {
-		outer, failure := lockName(t), errors.New("the work's own")
-		err := c.Do(t.Context(), outer, func(ctx context.Context, token uint64) error {
-			return c.Do(ctx, lockName(t), func(ctx context.Context, _ uint64) error {
-				must.Do(t, c.Revoke(t.Context(), outer, token, ""))
-				receive(t, "the work's context to end", ctx.Done())
-				wantError(t, context.Cause(ctx), client.ErrLost)
-				return failure
+		simulate(t, 1, func(t *testing.T, s *simulation) {
+			c := s.connect(client.Config{TTL: shortTTL})
+			outer, failure := lockName(t), errors.New("the work's own")
+			err := c.Do(t.Context(), outer, func(ctx context.Context, token uint64) error {
+				return c.Do(ctx, lockName(t), func(ctx context.Context, _ uint64) error {
+					must.Do(t, c.Revoke(t.Context(), outer, token, ""))
+					receive(t, "the work's context to end", ctx.Done())
+					wantError(t, context.Cause(ctx), client.ErrLost)
+					return failure
+				})
 			})
+			wantError(t, err, failure)
+			wantError(t, err, client.ErrLost)
 		})
-		wantError(t, err, failure)
-		wantError(t, err, client.ErrLost)
 	})
 }
 

@@ -7,6 +7,9 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"testing"
 	"time"
 
@@ -22,21 +25,17 @@ import (
 // longTTL never runs out in a test, and needs no renewal during one.
 const longTTL = 10 * time.Minute
 
-// shortTTL is for tests that wait for a renewal or an expiry. They need the
-// process to run at least once in two thirds of it.
-var shortTTL = 3 * time.Second
+// shortTTL is for simulations that wait for a renewal or an expiry.
+const shortTTL = 3 * time.Second
 
 // endpoints are those of the node that the examples and most tests share.
 var endpoints []string
 
 func TestMain(m *testing.M) {
-	// Only tests that mostly wait are parallel, since busy ones would starve the
-	// short leases. So the number of cores is no reason to queue them.
-	if err := flag.Set("test.parallel", "32"); err != nil {
+	// The parallel tests mostly wait, or are simulations, which have a bound of
+	// their own. So the number of cores is no reason to queue them.
+	if err := flag.Set("test.parallel", "200"); err != nil {
 		log.Fatal(err)
-	}
-	if testcluster.Race() {
-		shortTTL *= 3
 	}
 	goleak.VerifyTestMain(withNode{m})
 }
@@ -50,6 +49,11 @@ func (m withNode) Run() int {
 	}
 	defer cluster.Close()
 	endpoints = cluster.Endpoints()
+	proxy := httptest.NewServer(http.HandlerFunc(tunnel))
+	defer proxy.Close()
+	if err := errors.Join(os.Setenv("HTTPS_PROXY", proxy.URL), os.Setenv("NO_PROXY", "localhost")); err != nil {
+		log.Fatal(err)
+	}
 	return m.M.Run()
 }
 

@@ -3,9 +3,10 @@ package client
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
+
+	"github.com/picketlock/picket/internal/clock"
 )
 
 const (
@@ -19,6 +20,7 @@ const (
 	checkStep     = 50 * time.Millisecond  // ask the other nodes too
 	suspectAfter  = 300 * time.Millisecond // take any node that has another leader
 	distrustAfter = time.Second            // take any node that has a leader
+	reprobeAfter  = 500 * time.Millisecond // probe the endpoint on a fresh connection too, and again as often
 	checkDuration = 3 * time.Second        // dial again
 
 	// A client on a follower looks for the leader this often.
@@ -46,9 +48,12 @@ func (r *router) monitor() {
 		case <-r.ctx.Done():
 			return
 		}
+		if !r.identified.Load() {
+			continue
+		}
 		l := r.current.Load()
 		id := *l.identity.Load()
-		seek := len(r.cfg.Endpoints) > 1 && id.leader != "" && !id.leads() && (id != sought || r.now()-soughtAt > seekLeaderEvery)
+		seek := r.mayPreferLeader(l.endpoint) && id.leader != "" && !id.leads() && (id != sought || r.now()-soughtAt > seekLeaderEvery)
 		if seek {
 			sought, soughtAt = id, r.now()
 		}
@@ -56,6 +61,13 @@ func (r *router) monitor() {
 			r.healthCheck(l, seek)
 		}
 	}
+}
+
+// mayPreferLeader reports whether to look for the leader from an endpoint. A
+// client with one endpoint keeps to it while it works, and a balancer has no
+// lasting role.
+func (r *router) mayPreferLeader(from *endpoint) bool {
+	return (len(r.configured) > 1 || from.member != "") && !from.severalNodes.Load()
 }
 
 func (r *router) overdue(l *link) bool {
@@ -78,7 +90,7 @@ type healthCheck struct {
 	*router
 	currentNode *link
 	began       instant
-	received    int64 // bytes from currentNode, when the health check began
+	lastProbed  instant // when currentNode last answered a probe, or was sent a further one
 	probing     context.Context
 	probes      sync.WaitGroup
 	results     chan probeResult
@@ -91,7 +103,7 @@ type healthCheck struct {
 // failed over. With seek, it also moves from a healthy follower to the leader.
 func (r *router) healthCheck(currentNode *link, seek bool) {
 	ctx, cancel := context.WithCancel(currentNode.ctx)
-	s := &healthCheck{router: r, currentNode: currentNode, began: r.now(), received: currentNode.received.Load(), probing: ctx, results: make(chan probeResult)}
+	s := &healthCheck{router: r, currentNode: currentNode, began: r.now(), lastProbed: r.now(), probing: ctx, results: make(chan probeResult)}
 	defer s.finish(cancel)
 	s.probes.Go(func() { s.probe(currentNode) })
 	step := time.NewTicker(checkStep)
@@ -126,12 +138,12 @@ func (s *healthCheck) finish(stopProbes context.CancelFunc) {
 func (s *healthCheck) handleResult(seen probeResult, seek bool) bool {
 	switch {
 	case seen.link == s.currentNode:
-		s.own = &seen
+		s.own, s.lastProbed = &seen, s.now()
 		if seen.ready || seen.leads() {
 			s.answered(s.currentNode)
 			return seen.leads() || !seek
 		}
-		s.noteOutage(fmt.Errorf("%s has no leader", s.currentNode.url))
+		s.noteOutage(fmt.Errorf("%s has no leader", s.currentNode.endpoint.url))
 	case seen.leads() && seen.node != s.currentNode.identity.Load().node:
 		s.moveTo(seen.link)
 		return true
@@ -157,28 +169,44 @@ func (s *healthCheck) escalate(seek bool) bool {
 		s.moveTo(f.link)
 		return true
 	}
+	s.reprobe()
 	if s.own == nil && s.fallback == nil {
 		s.noteOutage(s.currentNode.silence())
 	}
 	// Sending everything again would only add load to a node that is slow but alive.
-	if elapsed > checkDuration && s.own == nil && s.currentNode.received.Load() == s.received {
+	if elapsed > checkDuration && s.own == nil && instant(s.currentNode.lastRead.Load()) < s.began {
 		s.failOver(s.currentNode, s.currentNode.silence())
 	}
 	return elapsed > checkDuration
 }
 
 func (s *healthCheck) moveTo(l *link) {
-	s.replace(s.currentNode, l, errMoved)
-	s.answered(l)
+	if s.replace(s.currentNode, l, errMoved) {
+		s.answered(l)
+	}
+}
+
+// reprobe sends a further probe if the last is stuck: the endpoint may stand for
+// several nodes, of which only one is frozen.
+func (s *healthCheck) reprobe() {
+	l := s.currentNode
+	if s.now()-s.lastProbed < reprobeAfter {
+		return
+	}
+	if conn := l.connection(leaseTrack); l.endpoint.balanced() || instant(conn.lastRead.Load()) <= s.lastProbed {
+		conn.redial()
+	}
+	s.lastProbed = s.now()
+	s.probes.Go(func() { s.probe(l) })
 }
 
 func (s *healthCheck) probeOthers() {
 	if s.others != nil {
 		return
 	}
-	for i := range s.cfg.Endpoints {
-		if i != s.currentNode.endpoint {
-			l := s.newLink(i)
+	for _, ep := range *s.endpoints.Load() {
+		if ep != s.currentNode.endpoint {
+			l := s.newLink(ep)
 			s.others = append(s.others, l)
 			s.probes.Go(func() { s.probe(l) })
 		}
@@ -188,20 +216,26 @@ func (s *healthCheck) probeOthers() {
 // probe asks a node who leads, again and again, until the health check ends.
 func (s *healthCheck) probe(l *link) {
 	for pause := checkStep / 2; ; pause += pause / 8 {
-		body, err := l.send(s.probing, request{track: leaseTrack, method: http.MethodGet, path: "/readyz"})
-		if err == nil {
-			body.Close()
-		}
-		if err == nil || detailOf(err).Code != "" {
+		if ready, answered := s.ask(l); answered {
 			select {
-			case s.results <- probeResult{l, *l.identity.Load(), err == nil}:
+			case s.results <- probeResult{l, *l.identity.Load(), ready}:
 			case <-s.probing.Done():
 			}
 		}
-		select {
-		case <-time.After(pause):
-		case <-s.probing.Done():
+		if !clock.Sleep(s.probing, pause) {
 			return
 		}
 	}
+}
+
+// ask sends one probe. Another endpoint must show that it is of the client's
+// cluster, which older nodes do only in their status.
+func (s *healthCheck) ask(l *link) (ready, answered bool) {
+	if l == s.currentNode {
+		err := l.ping(s.probing, readyRequest)
+		return err == nil, err == nil || detailOf(err).Code != ""
+	}
+	report := l.status(s.probing)
+	s.noteReport(report)
+	return report.status.Ready, report.err == nil && report.cluster == s.clusterID()
 }

@@ -147,7 +147,7 @@ type memoryConn struct {
 }
 
 func newMemoryConn(in net.Conn) *memoryConn {
-	return &memoryConn{Conn: in, sent: make(chan []byte, 4096)}
+	return &memoryConn{Conn: in, sent: make(chan []byte, 256)}
 }
 
 func (c *memoryConn) Write(p []byte) (int, error) {

@@ -9,17 +9,15 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/millis"
 )
 
 const (
-	// attemptTimeout bounds an attempt, beyond its wait_ms. A node
-	// holds a call for 3 s at most while it has no leader.
-	attemptTimeout = 6 * time.Second
-
 	minBackoff      = 5 * time.Millisecond
 	maxBackoff      = 400 * time.Millisecond
 	overloadBackoff = time.Second
+
+	// A wait that breaks after this long was cut, as by a proxy's idle timeout.
+	cutWaitAfter = time.Second
 )
 
 var errTimeout = errors.New("the attempt timed out")
@@ -39,10 +37,22 @@ type operation struct {
 	ignoreCancelUntil instant
 	track             track
 	unbatched         bool // share no request, so that abandoning the call closes its request
+	// leaseEnd is the deadline of the lease that the call renews, or zero.
+	leaseEnd instant
+	// onFailure, if set, hears of each attempt that fails or is late.
+	onFailure func(error)
+	// endpoint, if set, is the only one that retryRequest may use.
+	endpoint *endpoint
+	// needsNoCluster lets retryRequest ask a node that has no cluster yet.
+	needsNoCluster bool
 
-	sent           instant // when the last attempt began, which a lease counts from
+	open    []*attempt    // attempts with no result yet, oldest first
+	settled chan struct{} // signalled when one of them gets its result
+
+	sent           instant // when the answered, or else the last, attempt began
 	writes         bool    // the call can change something
 	mayHaveApplied bool    // an attempt may have taken effect
+	permanent      bool    // it failed for a reason that no retry will fix
 	failures       int
 	certFailures   int   // failures in a row over a certificate
 	timedOutOn     *link // where an attempt last went unanswered
@@ -76,62 +86,27 @@ func (c *Client) call(ctx context.Context, call api.Call) (api.Answer, error) {
 // do sends a call until the cluster has answered, or the operation is over.
 func (op *operation) do(call api.Call) (api.Answer, error) {
 	op.writes = call.Validate == nil && call.Lock == nil && call.Locks == nil && call.Sessions == nil && call.Events == nil
+	if err := op.awaitCluster(); err != nil {
+		return api.Answer{}, err
+	}
+	op.settled = make(chan struct{}, 1)
 	for {
-		if err := op.stopReason(); err != nil {
-			return api.Answer{}, err
-		}
-		a := &attempt{call: call, done: make(chan struct{})}
-		err := op.try(a)
-		if err == nil {
-			if a.err == nil {
-				op.succeeded(a.link)
+		a, err := op.try(call)
+		if a != nil {
+			if op.sent = a.sent; a.err == nil {
+				op.abandonAll()
+				op.succeeded(a.conn.link)
 				return a.answer, nil
 			}
-			err = op.failed(a.link, a.err)
-		} else if errors.Is(err, errTimeout) {
-			err = nil
+			err = op.failed(a.conn, a.err)
 		}
 		if err != nil {
+			if op.abandonAll() && errors.Is(err, ErrUnavailable) {
+				err = cmp.Or(op.stopReason(), err) // again, to report the unknown outcome
+			}
 			return api.Answer{}, err
 		}
 	}
-}
-
-// try sends one attempt. It returns nil once the attempt has an answer or an
-// error of its own.
-func (op *operation) try(a *attempt) error {
-	op.sent = op.router.now()
-	wait := op.waitLeft()
-	if a.call.Acquire != nil && wait != millis.Duration(a.call.Acquire.WaitMs) {
-		// A copy, since the batcher may still be reading an earlier attempt's.
-		again := *a.call.Acquire
-		again.WaitMs = millis.RoundUp(wait)
-		a.call.Acquire = &again
-	}
-	waits := op.waitUntil != 0
-	op.router.begin(waits)
-	defer op.router.end(waits)
-	if batcher := &op.router.batchers[op.track]; op.unbatched {
-		op.router.spawn(func() { batcher.send([]*attempt{a}) })
-	} else {
-		batcher.submit(a)
-	}
-	err := op.await(a.done, op.sent+wait+attemptTimeout)
-	if err == nil {
-		return nil
-	}
-	if l := a.abandon(); l != nil {
-		op.mayHaveApplied = true
-		if errors.Is(err, errTimeout) {
-			// One timeout may be a lost request. Two on one link mean that the node
-			// answers probes but no calls.
-			if op.timedOutOn == l {
-				op.router.failOver(l, l.silence())
-			}
-			op.timedOutOn = l
-		}
-	}
-	return cmp.Or(op.stopReason(), errTimeout) // after mayHaveApplied is set, which the error reports
 }
 
 // waitLeft is how long the next attempt may wait in a queue. It is a second
@@ -150,41 +125,70 @@ func (op *operation) succeeded(l *link) {
 	op.failures, op.certFailures, op.last = 0, 0, nil
 }
 
-// failed deals with an attempt's error. It returns nil, after a pause, if
-// another attempt is in order.
-func (op *operation) failed(l *link, err error) error {
-	ceiling := maxBackoff
-	switch refusal := detailOf(err); refusal.Code {
-	case "":
-		op.mayHaveApplied = op.mayHaveApplied || l.connected.Load() && !untrusted(err)
-		op.router.failOver(l, err)
-		if !untrusted(err) {
-			op.certFailures = 0
-		} else if op.certFailures++; op.allCertsRejected() {
-			op.last = err
-			return op.unavailable(nil)
-		}
-	case api.CodeUnavailable:
-		op.router.failOver(l, err)
-	case api.CodeOutcomeUnknown:
+// retryable reports whether another attempt could succeed after this error.
+func retryable(err error) bool {
+	switch detailOf(err).Code {
+	case "", api.CodeUnavailable, api.CodeOutcomeUnknown, api.CodeOverloaded:
+		return true
+	}
+	return false
+}
+
+// noteFailure records an attempt's retryable error.
+func (op *operation) noteFailure(l *link, err error) {
+	code := detailOf(err).Code
+	if code == api.CodeOutcomeUnknown || code == "" && l.connected.Load() && !notApplied(err) {
 		op.mayHaveApplied = true
-	case api.CodeOverloaded:
-		op.router.answered(l)
-		ceiling, op.failures = overloadBackoff, max(op.failures, 4)
-	default:
-		op.succeeded(l)
-		return refused(refusal)
 	}
 	op.last = err
-	if op.router.now()-op.sent > overloadBackoff {
+	op.reportFailure(err)
+}
+
+func (op *operation) reportFailure(err error) {
+	if op.onFailure != nil {
+		op.onFailure(err)
+	}
+}
+
+// failed deals with an attempt's error. It returns nil, after a pause, if
+// another attempt is in order.
+func (op *operation) failed(conn *connection, err error) error {
+	refusal, l := detailOf(err), conn.link
+	if !retryable(err) {
+		op.succeeded(l)
+		if op.mayHaveApplied && op.writes && denied(refusal) {
+			op.permanent = true
+			return unknownThenDenied(refusal)
+		}
+		return refused(refusal)
+	}
+	op.noteFailure(l, err)
+	if op.certFailures++; !untrusted(err) {
+		op.certFailures = 0
+	}
+	ceiling, lasted := maxBackoff, op.router.now()-op.sent
+	switch {
+	case refusal.Code == "" && op.waitUntil != 0 && lasted > cutWaitAfter && !notApplied(err):
+		return nil // if the node is down, the next attempt will show it
+	case refusal.Code == "" || refusal.Code == api.CodeUnavailable:
+		op.router.requestFailed(conn, err)
+	case refusal.Code == api.CodeOverloaded:
+		op.router.answered(l)
+		ceiling, op.failures = overloadBackoff, max(op.failures, 4)
+	}
+	if op.allCertsRejected() {
+		op.permanent = true
+		return op.unavailable(nil)
+	}
+	if lasted > overloadBackoff {
 		op.failures = 0 // the attempt was slow, so a long backoff would add nothing
 	}
 	return op.pause(ceiling)
 }
 
-// allCertsRejected reports whether every node's certificate was refused, which no
-// retry will fix.
-func (op *operation) allCertsRejected() bool { return op.certFailures >= len(op.router.cfg.Endpoints) }
+func (op *operation) allCertsRejected() bool {
+	return op.certFailures >= len(*op.router.endpoints.Load())
+}
 
 // pause backs off, for longer after each failure, with jitter.
 func (op *operation) pause(ceiling time.Duration) error {
@@ -196,7 +200,7 @@ func (op *operation) pause(ceiling time.Duration) error {
 	return nil
 }
 
-// await returns nil when ready is closed, errTimeout at until, and another error
+// await returns nil when ready is signalled, errTimeout at until, and another error
 // if the operation is over first.
 func (op *operation) await(ready <-chan struct{}, until instant) error {
 	done := op.ctx.Done()
@@ -266,7 +270,7 @@ func (op *operation) clusterAtFault() bool {
 func (op *operation) unavailable(ctxErr error) error {
 	f := &failure{detail: &api.Error{Code: api.CodeUnavailable}}
 	last := op.last
-	if o := op.router.outage.Load(); o != nil && op.certFailures == 0 {
+	if o := op.router.outage.Load(); o != nil && op.certFailures == 0 && !op.permanent {
 		last = o.last
 	}
 	if op.mayHaveApplied && op.writes {

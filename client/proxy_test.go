@@ -106,15 +106,23 @@ func newRelay(t *testing.T, endpoint string, f tamper) string {
 
 func newRelayOn(t *testing.T, on network, endpoint string, f tamper) string {
 	return newProxy(t, on, endpoint, func(w http.ResponseWriter, r *http.Request, node http.Handler) {
-		body, _ := io.ReadAll(r.Body)
-		var batch api.Batch
-		_ = json.Unmarshal(body, &batch) // other routes have no calls
-		f(w, batch.Calls, func(w http.ResponseWriter) {
-			r.Body = io.NopCloser(bytes.NewReader(body))
-			node.ServeHTTP(w, r)
-		})
+		f(w, callsOf(r), func(w http.ResponseWriter) { node.ServeHTTP(w, r) })
 	})
 }
+
+// callsOf returns the calls of a batch, and leaves its body to be read again.
+func callsOf(r *http.Request) []api.Call {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	var batch api.Batch
+	_ = json.Unmarshal(body, &batch) // other routes have no calls
+	return batch.Calls
+}
+
+type connectionKey struct{}
+
+// connectionOf returns the connection by which a request reached a newProxy.
+func connectionOf(r *http.Request) net.Conn { return r.Context().Value(connectionKey{}).(net.Conn) }
 
 func newProxy(t *testing.T, on network, endpoint string, f func(w http.ResponseWriter, r *http.Request, node http.Handler)) string {
 	var h2c http.Protocols
@@ -124,6 +132,9 @@ func newProxy(t *testing.T, on network, endpoint string, f func(w http.ResponseW
 	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
 	relay := &httptest.Server{Listener: on.listen(), Config: &http.Server{
 		Protocols: &h2c, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f(w, r, proxy) }),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connectionKey{}, conn)
+		},
 	}}
 	relay.Start()
 	t.Cleanup(func() {

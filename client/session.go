@@ -55,7 +55,7 @@ func (l *lease) open() error {
 		op := c.operation(context.Background(), 0)
 		op.life, op.track = l.life, leaseTrack
 		answer, err := op.do(api.Call{OpenSession: request})
-		if err != nil && (!errors.Is(err, ErrUnavailable) || op.allCertsRejected()) {
+		if err != nil && (!errors.Is(err, ErrUnavailable) || op.permanent) {
 			return err
 		}
 		c.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -30,13 +31,23 @@ type simulation struct {
 	// nodes are the first cluster's, and endpoints their addresses.
 	nodes     []*simulatedNode
 	endpoints []string
+	hosts     map[string][]netip.Addr
 }
+
+// simulatedElectionTimeout is longer than the default, because most of a
+// simulation's work is Raft's heartbeats.
+const simulatedElectionTimeout = 600 * time.Millisecond
+
+// simulations bounds how many run at once, to leave CPU for the tests in real time.
+var simulations = make(chan struct{}, 4)
 
 // simulate runs a test with a cluster of the given size.
 func simulate(t *testing.T, size int, test func(*testing.T, *simulation)) {
 	t.Parallel()
+	simulations <- struct{}{}
+	defer func() { <-simulations }()
 	synctest.Test(t, func(t *testing.T) {
-		s := &simulation{memoryNetwork: newMemoryNetwork(), t: t}
+		s := &simulation{memoryNetwork: newMemoryNetwork(), t: t, hosts: map[string][]netip.Addr{}}
 		t.Cleanup(func() {
 			close(s.done)
 			time.Sleep(time.Minute) // time stops when the test ends, and goroutines may still be asleep
@@ -79,7 +90,7 @@ func (s *simulation) startNode(self raft.Peer, peers []raft.Peer) *simulatedNode
 	n := &simulatedNode{memoryListener: s.listener(self.Address), address: self.Address}
 	n.Node = must.Get(raft.Open(raft.Config{
 		Name: self.Name, DataDir: s.t.TempDir(), Peers: peers, Dial: dial, Log: log, Metrics: metrics, Wall: time.Now,
-		ElectionTimeout: server.DefaultElectionTimeout, MaxClaims: server.DefaultMaxClaims, SnapshotEntries: server.DefaultSnapshotEntries,
+		ElectionTimeout: simulatedElectionTimeout, MaxClaims: server.DefaultMaxClaims, SnapshotEntries: server.DefaultSnapshotEntries,
 	}))
 	front := httpapi.New(httpapi.Config{
 		Node: n.Node, DialLeader: dial, Exposed: true, Log: log, Metrics: metrics,
@@ -109,7 +120,16 @@ func (s *simulation) await(what string, happened func() bool) {
 // connect is like the function of that name.
 func (s *simulation) connect(cfg client.Config) *client.Client {
 	s.t.Helper()
-	c, err := client.NewSimulated(withDefaults(cfg, s.endpoints), client.Environment{Dial: s.dial})
+	return s.connectIn(s.environment(), cfg)
+}
+
+func (s *simulation) environment() client.Environment {
+	return client.Environment{Dial: s.dial, Lookup: s.lookup}
+}
+
+func (s *simulation) connectIn(env client.Environment, cfg client.Config) *client.Client {
+	s.t.Helper()
+	c, err := client.NewSimulated(withDefaults(cfg, s.endpoints), env)
 	must.Do(s.t, err)
 	s.t.Cleanup(func() { c.Close() })
 	return c
