@@ -16,7 +16,7 @@ func TestManualHasTheRealSQLAndLua(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, code := range []string{postgresSchema, postgresRaise, mysqlSchema, mysqlRaise, mysqlSelect, sqliteSchema, sqliteRaise, string(lua)} {
+	for _, code := range []string{postgresSchema, postgresRaise, mysqlSchema, mysqlRaise, mysqlSelect, mysqlFindSpelling, sqliteSchema, sqliteRaise, string(lua)} {
 		if !strings.Contains(string(manual), code) {
 			t.Errorf("docs/fencing.md lacks:\n%s", code)
 		}

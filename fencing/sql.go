@@ -20,6 +20,12 @@ import (
 //   - Run the transaction again after a deadlock or a serialization failure.
 //   - Give the database a timeout for idle transactions, or a holder that
 //     pauses inside one blocks its successor.
+//
+// A fence is as durable as the transaction. In PostgreSQL, Read and Write turn
+// synchronous_commit on for that transaction if it is off. The other databases
+// have no such setting for one transaction: MySQL and MariaDB need
+// innodb_flush_log_at_trx_commit=1, and SQLite needs synchronous=EXTRA, or FULL
+// in WAL mode.
 type Dialect string
 
 // The dialects.
@@ -38,29 +44,6 @@ const (
   name VARBINARY(512) PRIMARY KEY, seen BIGINT NOT NULL, written BIGINT NOT NULL) ENGINE=InnoDB`
 	sqliteSchema = `CREATE TABLE IF NOT EXISTS picket_fences (
   name TEXT NOT NULL PRIMARY KEY, seen INTEGER NOT NULL, written INTEGER NOT NULL)`
-)
-
-// One upsert creates the row, locks it and raises the fence, so two first uses
-// of a name cannot race. A reader binds 0 for written, which is below every
-// seen. A stale token changes neither number.
-const (
-	postgresRaise = `INSERT INTO picket_fences AS f (name, seen, written) VALUES ($1, $2, $3)
-ON CONFLICT (name) DO UPDATE SET
-  written = CASE WHEN excluded.written >= f.seen THEN excluded.written ELSE f.written END,
-  seen = GREATEST(f.seen, excluded.seen)
-RETURNING seen, written`
-	sqliteRaise = `INSERT INTO picket_fences (name, seen, written) VALUES (?, ?, ?)
-ON CONFLICT (name) DO UPDATE SET
-  written = CASE WHEN excluded.written >= seen THEN excluded.written ELSE written END,
-  seen = max(seen, excluded.seen)
-RETURNING seen, written`
-	mysqlRaise = `INSERT INTO picket_fences (name, seen, written) VALUES (?, ?, ?)
-ON DUPLICATE KEY UPDATE
-  written = IF(VALUES(written) >= seen, VALUES(written), written),
-  seen = GREATEST(seen, VALUES(seen))`
-	// Without FOR UPDATE, an upsert that changed nothing leaves the
-	// transaction's old snapshot in view, and a stale token passes.
-	mysqlSelect = `SELECT seen, written FROM picket_fences WHERE name = ? FOR UPDATE`
 )
 
 // Schema returns the statement that makes the table picket_fences if it is
@@ -101,35 +84,37 @@ func (d Dialect) check(ctx context.Context, tx *sql.Tx, a access) (err error) {
 	if err := a.validate(); err != nil {
 		return err
 	}
-	f, err := d.raise(ctx, tx, a)
+	rows, err := d.raise(ctx, tx, a)
+	if err == nil && len(rows) == 0 {
+		err = sql.ErrNoRows
+	}
 	if err != nil {
 		return fmt.Errorf("raise the fence of %q in picket_fences: %w", a.lock, err)
 	}
-	// f is the fence after the upsert. A stale token leaves the fence unchanged,
-	// so checking against f gives the same result as checking before the upsert.
-	_, err = f.advance(a)
-	return err
+	// These are the rows after the upsert. A stale token leaves a row unchanged,
+	// so checking now gives the same result as checking before the upsert. If one
+	// row refuses, the rollback undoes the raise of the others.
+	for _, f := range rows {
+		if _, err := f.advance(a); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (d Dialect) raise(ctx context.Context, tx *sql.Tx, a access) (f fence, err error) {
+// raise locks and raises every row that holds the lock's fence, and returns them.
+func (d Dialect) raise(ctx context.Context, tx *sql.Tx, a access) ([]fence, error) {
 	seen, written := int64(a.token), int64(0)
 	if a.write {
 		written = seen
 	}
-	var row *sql.Row
 	switch d {
 	case PostgreSQL:
-		row = tx.QueryRowContext(ctx, postgresRaise, a.lock, seen, written)
-	case SQLite:
-		row = tx.QueryRowContext(ctx, sqliteRaise, a.lock, seen, written)
+		return raisePostgres(ctx, tx, a.lock, seen, written)
 	case MySQL:
-		if _, err := tx.ExecContext(ctx, mysqlRaise, a.lock, seen, written); err != nil {
-			return f, err
-		}
-		row = tx.QueryRowContext(ctx, mysqlSelect, a.lock)
-	default:
-		return f, fmt.Errorf("unknown dialect %q: use fencing.PostgreSQL, MySQL or SQLite", string(d))
+		return raiseMySQL(ctx, tx, a.lock, seen, written)
+	case SQLite:
+		return queryFences(ctx, tx, sqliteRaise, a.lock, seen, written, []byte(a.lock), seen, written)
 	}
-	err = row.Scan(&f.seen, &f.written)
-	return f, err
+	return nil, fmt.Errorf("unknown dialect %q: use fencing.PostgreSQL, MySQL or SQLite", string(d))
 }

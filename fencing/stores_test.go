@@ -178,6 +178,8 @@ func testSQLite(t *testing.T) {
 func testPostgreSQL(t *testing.T) {
 	server := testdb.PostgreSQL(t)
 	testSQLServer(t, server, "pgx", server.DSN, fencing.PostgreSQL)
+	t.Run("Spellings", func(t *testing.T) { testPostgreSQLSpellings(t, server.DSN) })
+	testAsynchronousCommit(t, server.DSN, server.Crash)
 }
 
 func testMariaDB(t *testing.T) {
@@ -186,6 +188,7 @@ func testMariaDB(t *testing.T) {
 	must.Do(t, err)
 	config.ClientFoundRows = true // which misleads a check that counts rows
 	testSQLServer(t, server, "mysql", config.FormatDSN(), fencing.MySQL)
+	t.Run("Spellings", func(t *testing.T) { testMySQLSpellings(t, server.DSN) })
 }
 
 func testSQLServer(t *testing.T, server *testdb.Server, driver, dsn string, dialect fencing.Dialect) {

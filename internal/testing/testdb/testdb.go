@@ -93,7 +93,9 @@ func PostgreSQL(t testing.TB) *Server {
 		ready: "ready to accept connections", crash: syscall.SIGQUIT,
 		// Only the process crashes, so its writes need not reach the disk.
 		command: slices.Concat(runAs, []string{filepath.Join(bin, "postgres"), "-D", dir, "-h", "127.0.0.1", "-p", port,
-			"-c", "unix_socket_directories=", "-c", "shared_buffers=16MB", "-c", "fsync=off"}),
+			"-c", "unix_socket_directories=", "-c", "shared_buffers=16MB", "-c", "fsync=off",
+			// A crash then loses the commits that did not wait for their WAL.
+			"-c", "wal_writer_delay=10s"}),
 	}).start()
 }
 
