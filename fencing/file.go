@@ -1,165 +1,243 @@
 package fencing
 
 import (
-	"encoding/binary"
+	"bytes"
 	"errors"
 	"fmt"
-	"hash/crc32"
+	"io"
+	"io/fs"
+	"log/slog"
 	"os"
-	"path/filepath"
-	"strconv"
-	"sync/atomic"
-	"time"
-
-	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
-
-	"github.com/picketlock/picket/internal/durable"
+	"sync"
 )
 
-// The file is a bbolt database. In every format, metaBucket has the format's
-// number, in decimal, under formatKey. In format 1, fenceBucket maps a lock's
-// name to seen (8 bytes), written (8) and a CRC-32C of the name and those two
-// (4), all big-endian.
-const (
-	fileFormat  = 1
-	metaBucket  = "picket-fencing"
-	formatKey   = "format"
-	fenceBucket = "fences"
-	recordBytes = 20
-)
+// scrubBytes is how much of the file each commit compares with memory.
+const scrubBytes = 64 << 10
 
-const (
-	// flockTimeout is how long to wait for another process to unlock the file.
-	flockTimeout = 200 * time.Millisecond
-	// batchDelay is how long a save waits for those of other locks, so that
-	// they share one sync.
-	batchDelay = 200 * time.Microsecond
-)
+// lossRemedy is the advice for fences that cannot be recovered.
+const lossRemedy = "Do not restore an older copy, which would pass stale tokens. " +
+	"Stop every caller that may still have an old token, or validate tokens with the cluster (picket fence --validate); " +
+	"then move the file away and start again"
 
+// diskFile is the part of *os.File that the store uses. Tests replace it to
+// simulate power cuts and disk errors.
+type diskFile interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Sync() error
+	Truncate(size int64) error
+}
+
+// fileStore keeps fences in a file, and a copy of that whole file in memory. The
+// copy was checked when the file was opened, and is the only source of answers.
+// So damage to an open file cannot pass a stale token, and can be repaired.
 type fileStore struct {
-	db *bolt.DB
-	// failed is the first error from a save. After a failed sync, the file can
-	// show a fence that the disk lacks, so nothing read from it is trusted.
-	failed atomic.Pointer[error]
+	path     string
+	file     diskFile
+	identity fs.FileInfo // of file, to notice when path names another
+	// replaced is the format-1 file, if this store migrated it. See migrate.
+	replaced *os.File
+
+	committing chan struct{} // has an element while a commit or close uses file
+	scrubbed   int           // where the next scrub starts; guarded by committing
+
+	mu      sync.Mutex
+	image   *fileImage // changed only with both mu and committing held
+	pending *batch
+	// failed stops the store. After a failed write or sync, image can have a fence
+	// that the disk lacks, and the same token would then pass without a save.
+	failed error
 }
 
-func openFile(path string) (*fileStore, error) {
-	db, err := openDB(path)
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		err = errors.New("it is in use, and a fence file serves one guard at a time")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open the fence file %s: %w", path, err)
-	}
-	db.MaxBatchDelay = batchDelay
-	return &fileStore{db: db}, nil
+// batch is the saves that share one commit.
+type batch struct {
+	fences map[string]fence
+	done   chan struct{}
+	err    error // set before done is closed
 }
 
-func openDB(path string) (*bolt.DB, error) {
-	// bbolt may write to a file as it opens it, so check the file read-only first.
-	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
-		if err := inspect(path); err != nil {
-			return nil, err
-		}
+func newBatch() *batch { return &batch{fences: map[string]fence{}, done: make(chan struct{})} }
+
+func (s *fileStore) load(lock string) (fence, error) {
+	if err := s.usable(); err != nil {
+		return fence{}, err
 	}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: flockTimeout})
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(db.Update(prepare), durable.SyncDir(filepath.Dir(path))); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.image.get(lock), s.failed
 }
 
-func inspect(path string) error {
-	db, err := bolt.Open(path, 0, &bolt.Options{Timeout: flockTimeout, ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	return db.View(func(tx *bolt.Tx) error {
-		if info.Size() < tx.Size() {
-			return fmt.Errorf("it is cut short, at %d of %d bytes", info.Size(), tx.Size())
-		}
-		return checkFormat(tx)
-	})
-}
-
-func isEmpty(tx *bolt.Tx) bool {
-	first, _ := tx.Cursor().First()
-	return first == nil
-}
-
-func checkFormat(tx *bolt.Tx) error {
-	if isEmpty(tx) {
-		return nil
-	}
-	meta := tx.Bucket([]byte(metaBucket))
-	if meta == nil {
-		return errors.New("it is some other program's database")
-	}
-	format, err := strconv.Atoi(string(meta.Get([]byte(formatKey))))
-	switch {
-	case err == nil && format > fileFormat:
-		return fmt.Errorf("it has format %d, and this version reads only format %d: upgrade Picket", format, fileFormat)
-	case format != fileFormat || tx.Bucket([]byte(fenceBucket)) == nil:
-		return errors.New("it is damaged: its format or its fences are missing")
-	}
-	return nil
-}
-
-func prepare(tx *bolt.Tx) error {
-	if !isEmpty(tx) {
-		return checkFormat(tx) // again: the file was unlocked after inspect
-	}
-	if _, err := tx.CreateBucket([]byte(fenceBucket)); err != nil {
-		return err
-	}
-	meta, err := tx.CreateBucket([]byte(metaBucket))
-	if err != nil {
-		return err
-	}
-	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(fileFormat)))
-}
-
-func (s *fileStore) load(lock string) (f fence, err error) {
-	if failed := s.failed.Load(); failed != nil {
-		return fence{}, *failed
-	}
-	err = s.db.View(func(tx *bolt.Tx) error {
-		record := tx.Bucket([]byte(fenceBucket)).Get([]byte(lock))
-		if record == nil {
-			return nil
-		}
-		if len(record) != recordBytes || binary.BigEndian.Uint32(record[16:]) != checksum(lock, record[:16]) {
-			return fmt.Errorf("the fence of %q in %s is damaged", lock, s.db.Path())
-		}
-		f = fence{seen: binary.BigEndian.Uint64(record), written: binary.BigEndian.Uint64(record[8:])}
-		return nil
-	})
-	return f, err
-}
-
+// save returns once the fence is on disk. Saves that arrive during a commit are
+// committed together, by whichever of them goes first.
 func (s *fileStore) save(lock string, f fence) error {
-	record := binary.BigEndian.AppendUint64(make([]byte, 0, recordBytes), f.seen)
-	record = binary.BigEndian.AppendUint64(record, f.written)
-	record = binary.BigEndian.AppendUint32(record, checksum(lock, record))
-	err := s.db.Batch(func(tx *bolt.Tx) error { return tx.Bucket([]byte(fenceBucket)).Put([]byte(lock), record) })
-	if err != nil {
-		err = fmt.Errorf("a fence could not be saved; mend the disk and restart: %w", err)
-		s.failed.CompareAndSwap(nil, &err)
+	s.mu.Lock()
+	b := s.pending
+	b.fences[lock] = f
+	s.mu.Unlock()
+	select {
+	case <-b.done:
+		return b.err
+	case s.committing <- struct{}{}:
+		defer func() { <-s.committing }()
 	}
+	s.mu.Lock()
+	first := s.pending == b
+	if first {
+		s.pending = newBatch()
+	}
+	s.mu.Unlock()
+	if first {
+		b.err = s.commit(b.fences)
+		close(b.done)
+	}
+	return b.err
+}
+
+func (s *fileStore) commit(fences map[string]fence) error {
+	if err := s.usable(); err != nil {
+		return err
+	}
+	err := s.scrub(scrubBytes)
+	if err == nil {
+		err = s.write(fences)
+	}
+	if err != nil {
+		return s.fail(fmt.Errorf("a fence could not be saved in %s; free or repair the disk, then restart: %w", s.path, err))
+	}
+	return s.usable()
+}
+
+// write changes known locks in place, with one sync. New locks take a second.
+func (s *fileStore) write(fences map[string]fence) error {
+	oldLength := len(s.image.data)
+	var changed []int
+	s.mu.Lock()
+	for lock, f := range fences {
+		if offset := s.image.set(lock, f); offset < oldLength {
+			changed = append(changed, offset)
+		}
+	}
+	s.mu.Unlock()
+	for _, offset := range changed {
+		if err := s.writeRange(offset, offset+blockBytes); err != nil {
+			return err
+		}
+	}
+	if oldLength == len(s.image.data) {
+		return s.file.Sync()
+	}
+	if err := s.writeRange(oldLength, len(s.image.data)); err != nil {
+		return err
+	}
+	return s.syncWithHeader()
+}
+
+// syncWithHeader makes the records durable, and then the header.
+//
+// Invariant: the length in the header on disk covers only records that have been
+// synced, and every record whose save has returned. So a file shorter than that
+// length has been cut, and a torn append lies beyond it.
+func (s *fileStore) syncWithHeader() error {
+	if err := s.file.Sync(); err != nil {
+		return err
+	}
+	if err := s.writeRange(0, blockBytes); err != nil {
+		return err
+	}
+	return s.file.Sync()
+}
+
+func (s *fileStore) writeRange(from, to int) error {
+	_, err := s.file.WriteAt(s.image.data[from:to], int64(from))
 	return err
 }
 
-func (s *fileStore) close() error { return s.db.Close() }
+// rewrite makes the whole file equal to the image, and durable.
+func (s *fileStore) rewrite() error {
+	if err := s.writeRange(blockBytes, len(s.image.data)); err != nil {
+		return err
+	}
+	if err := s.file.Truncate(int64(len(s.image.data))); err != nil {
+		return err
+	}
+	return s.syncWithHeader()
+}
 
-func checksum(lock string, numbers []byte) uint32 {
-	return crc32.Checksum(append([]byte(lock), numbers...), crc32.MakeTable(crc32.Castagnoli))
+// scrub compares the next size bytes of the file, and its last block, with the
+// image. If they differ it repairs the file, which the next start would refuse.
+func (s *fileStore) scrub(size int) error {
+	length := len(s.image.data)
+	from, to := s.scrubbed, min(s.scrubbed+size, length)
+	s.scrubbed = to % length
+	if s.matches(from, to) && s.matches(length-blockBytes, length) {
+		return nil
+	}
+	if err := s.rewrite(); err != nil {
+		return fmt.Errorf("repair damage: %w", err)
+	}
+	slog.Warn("the fence file was damaged, and has been rewritten from memory; check the disk, and that nothing else writes to the file", "file", s.path)
+	return nil
+}
+
+func (s *fileStore) matches(from, to int) bool {
+	stored := make([]byte, to-from)
+	n, _ := s.file.ReadAt(stored, int64(from)) // an unreadable range does not match
+	return bytes.Equal(stored[:n], s.image.data[from:to])
+}
+
+// usable returns an error if the store has failed, or if path no longer names its
+// file: the next start would not see what is saved, and another guard could be
+// using the path now.
+func (s *fileStore) usable() error {
+	info, err := os.Stat(s.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), err == nil && !os.SameFile(info, s.identity):
+		return s.fail(fmt.Errorf("the fence file %s was removed or replaced while in use. "+
+			"If it was only moved, move it back and restart. Otherwise its fences are lost. %s", s.path, lossRemedy))
+	case err != nil:
+		return fmt.Errorf("check the fence file: %w", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failed
+}
+
+// fail stops the store, and returns the first error that did so.
+func (s *fileStore) fail(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failed == nil {
+		s.failed = err
+	}
+	return s.failed
+}
+
+// close scrubs the whole file, since this is the last chance to repair it.
+func (s *fileStore) close() error {
+	s.committing <- struct{}{}
+	defer func() { <-s.committing }()
+	if s.file == nil {
+		return nil
+	}
+	err := s.usable()
+	if err == nil {
+		s.scrubbed = 0
+		if err = s.scrub(len(s.image.data)); err != nil {
+			err = fmt.Errorf("the fence file %s: %w", s.path, err)
+		}
+	}
+	_ = s.fail(errClosed)
+	return errors.Join(err, s.closeFiles())
+}
+
+func (s *fileStore) closeFiles() (err error) {
+	if s.replaced != nil {
+		_ = s.replaced.Close() // never written
+	}
+	if s.file != nil {
+		err = s.file.Close()
+	}
+	s.file, s.replaced = nil, nil
+	return err
 }

@@ -109,8 +109,7 @@ func TestDamagedFenceAdmitsNobody(t *testing.T) {
 		record[1] = 0 // which lowers the highest seen
 		return fences.Put([]byte("stock/42"), record)
 	})
-	err := open(t, path).Write(t.Context(), "stock/42", 1798215600000033, func() error { return errors.New("the work ran") })
-	if err == nil || !strings.Contains(err.Error(), "is damaged") {
+	if _, err := fencing.Open(path); err == nil || !strings.Contains(err.Error(), "is damaged") {
 		t.Errorf("got %v, want word of the damage", err)
 	}
 }

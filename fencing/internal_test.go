@@ -4,12 +4,21 @@ import (
 	"errors"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
-
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/picketlock/picket/api"
 )
+
+// fullDisk has room for 256 bytes.
+type fullDisk struct{ diskFile }
+
+func (d fullDisk) WriteAt(p []byte, offset int64) (int, error) {
+	if offset+int64(len(p)) > 256 {
+		return 0, syscall.ENOSPC
+	}
+	return d.diskFile.WriteAt(p, offset)
+}
 
 func TestFullDiskStopsAllWork(t *testing.T) {
 	guard, err := Open(filepath.Join(t.TempDir(), "fences.db"))
@@ -17,7 +26,8 @@ func TestFullDiskStopsAllWork(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer guard.Close()
-	guard.store.(*fileStore).db.MaxSize = 1 // the file can no longer grow
+	store := guard.store.(*fileStore)
+	store.file = fullDisk{store.file}
 	var admitted, ran int
 	work := func() error { ran++; return nil }
 	for ; admitted < 10_000; admitted++ {
@@ -26,7 +36,7 @@ func TestFullDiskStopsAllWork(t *testing.T) {
 		}
 	}
 	again := guard.Write(t.Context(), "0", 1, work)
-	if !errors.Is(err, bolterrors.ErrMaxSizeReached) || !errors.Is(again, bolterrors.ErrMaxSizeReached) || ran != admitted {
+	if !errors.Is(err, syscall.ENOSPC) || !errors.Is(again, syscall.ENOSPC) || ran != admitted {
 		t.Errorf("got %v, then %v; %d were admitted and %d ran", err, again, admitted, ran)
 	}
 	if len(guard.mutexes) > 0 {
