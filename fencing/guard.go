@@ -45,9 +45,13 @@ func New() *Guard { return newGuard(&memoryStore{fences: map[string]fence{}}) }
 // Open returns a Guard that keeps its fences in the file at path, and makes the
 // file if the folder has none. A raised fence is on disk before the work begins.
 //
-// Open refuses, and leaves untouched, a file that is in use, that holds
-// something else, or that is in a newer format. After a failed write to the
-// file, the Guard refuses all work until it is opened again.
+// Open checks the whole file. It refuses, and leaves untouched, one that is in
+// use, damaged or empty, that holds something else, or that is in a newer format.
+// It migrates a file of format 1, which the first release then refuses.
+//
+// The Guard also keeps the fences in memory. If the open file is damaged, it
+// rewrites the file and logs a warning to slog.Default(). If a write fails, or
+// the file is removed or replaced, it refuses all work until it is opened again.
 func Open(path string) (*Guard, error) {
 	s, err := openFile(path)
 	if err != nil {
@@ -62,7 +66,7 @@ func newGuard(s store) *Guard { return &Guard{store: s, mutexes: map[string]*nam
 // written under lock: then it returns [ErrStale]. From now on no lower token
 // can write. See [Guard.Write] for the rest.
 func (g *Guard) Read(ctx context.Context, lock string, token uint64, work func() error) error {
-	return g.do(ctx, access{lock: lock, token: token}, work)
+	return g.joinOrDo(ctx, access{lock: lock, token: token}, work)
 }
 
 // Write runs work, and returns its error, unless a token above this one has
@@ -71,8 +75,9 @@ func (g *Guard) Read(ctx context.Context, lock string, token uint64, work func()
 // It first waits for other work under lock to end; ctx bounds only that wait.
 // The fence stays raised even if work fails or panics. work must have had its
 // whole effect when it returns, and must not call the Guard with the same lock.
+// A handler under [Guard.Middleware] may, with its request's context and token.
 func (g *Guard) Write(ctx context.Context, lock string, token uint64, work func() error) error {
-	return g.do(ctx, access{lock: lock, token: token, write: true}, work)
+	return g.joinOrDo(ctx, access{lock: lock, token: token, write: true}, work)
 }
 
 // Close refuses new calls, waits for those under way, and closes the file. The

@@ -1,14 +1,16 @@
 package fencing
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
+	"math"
 	"net/http"
+	"os"
+	"time"
 
 	"github.com/picketlock/picket/api"
 )
@@ -16,7 +18,10 @@ import (
 // Header is the HTTP header that carries a request's token, in decimal.
 const Header = "Fencing-Token"
 
-const defaultMaxBody = 16 << 20
+const (
+	defaultMaxBody     = 16 << 20
+	defaultMaxBuffered = 256 << 20
+)
 
 // HTTPConfig says how [Guard.Middleware] fences requests.
 type HTTPConfig struct {
@@ -28,7 +33,8 @@ type HTTPConfig struct {
 	// Validator, such as a *client.Client, is asked about each token that is
 	// new to a lock. A made-up token, or another lock's, then neither passes
 	// nor raises the fence, and a shared holder cannot write. With no answer in
-	// 5 s the request is refused. If nil, callers are trusted.
+	// 5 s the request is refused. If nil, callers are trusted. A nil pointer
+	// in the interface is not nil: every token is then refused, and Log says why.
 	Validator Validator
 	// MaxBody is the largest request body in bytes, and the most of a reply
 	// that is buffered. Zero means 16 MiB.
@@ -36,6 +42,10 @@ type HTTPConfig struct {
 	// Log gets the causes of 503 replies, which callers are not told. Nil means
 	// slog.Default().
 	Log *slog.Logger
+	// MaxBuffered bounds, in bytes, the request and reply bodies that are in
+	// memory at once, beyond 16 KiB of each. Past it, a request is refused and a
+	// reply is streamed. Zero means 256 MiB. It is at least twice MaxBody.
+	MaxBuffered int64
 }
 
 // Middleware returns a wrapper that runs a handler inside the Guard: as a read
@@ -44,14 +54,17 @@ type HTTPConfig struct {
 //
 // A refusal is an [api.ErrorReply], and means that the handler did not run: 428
 // with no token, 400 for a malformed one, 409 for a stale one, 403 for a shared
-// holder's write, 413 past MaxBody, and 503 if the fence's file or the cluster
-// is out of reach.
+// holder's write, 408 for a body that stalls, 413 past MaxBody, 429 past
+// MaxBuffered, and 503 if the fence's file or the cluster is out of reach.
 //
 // Requests under one lock run one at a time, and a caller that pauses must not
 // block the next holder. So the middleware reads the whole request before it
 // enters the Guard, and sends the reply after it leaves; a handler can neither
-// flush nor hijack. A reply longer than MaxBody is streamed from inside the
-// Guard, and dropped if the caller stalls for 10 s.
+// flush nor hijack. What a reply has beyond MaxBody is streamed from inside the
+// Guard. A caller that stalls for 10 s is dropped; while the middleware is outside
+// the Guard, the server's ReadTimeout and WriteTimeout apply instead, if set.
+//
+// A handler may be wrapped more than once. Each wrapper makes its own checks.
 func (g *Guard) Middleware(config HTTPConfig) func(http.Handler) http.Handler {
 	if config.Lock == nil {
 		panic("fencing: HTTPConfig.Lock is nil")
@@ -59,6 +72,7 @@ func (g *Guard) Middleware(config HTTPConfig) func(http.Handler) http.Handler {
 	config.MaxBody = cmp.Or(config.MaxBody, defaultMaxBody)
 	config.Log = cmp.Or(config.Log, slog.Default())
 	m := &middleware{HTTPConfig: config, guard: g}
+	m.budget.limit = max(cmp.Or(config.MaxBuffered, defaultMaxBuffered), 2*min(config.MaxBody, math.MaxInt64/4)+maxChunkBytes)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if err := m.serve(w, r, next); err != nil {
@@ -72,12 +86,10 @@ type middleware struct {
 	HTTPConfig
 	guard  *Guard
 	grants grantCache
+	budget budget
 }
 
-var (
-	errNoToken = errors.New("this resource is fenced: take its lock, and send the token in the " + Header + " header")
-	errBody    = errors.New("the request's body could not be read")
-)
+var errNoToken = errors.New("this resource is fenced: take its lock, and send the token in the " + Header + " header")
 
 // serve returns an error only if next did not run.
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler) error {
@@ -94,17 +106,18 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 			return err
 		}
 	}
-	buffered, err := bufferBody(w, r, m.MaxBody)
+	body := buffer{budget: &m.budget}
+	defer body.release()
+	buffered, err := bufferBody(w, r, &body, m.MaxBody)
 	if err != nil {
 		return err
 	}
-	reply := &bufferedReply{w: w, limit: m.MaxBody}
-	err = m.guard.do(r.Context(), a, func() error {
-		next.ServeHTTP(reply, buffered)
-		return nil
-	})
+	reply := &bufferedReply{w: w, limit: m.MaxBody, body: buffer{budget: &m.budget}}
+	defer reply.body.release()
+	err = m.guard.enter(r.Context(), a, func(ctx context.Context) { next.ServeHTTP(reply, buffered.WithContext(ctx)) })
 	if err == nil {
-		reply.flush()
+		_, limited := serverTimeouts(r)
+		reply.flush(!limited)
 	}
 	return err
 }
@@ -120,23 +133,6 @@ func headerToken(header http.Header) (uint64, error) {
 	}
 }
 
-// bufferBody returns a copy of r whose body is in memory.
-func bufferBody(w http.ResponseWriter, r *http.Request, limit int64) (*http.Request, error) {
-	if r.Body == nil || r.Body == http.NoBody {
-		return r, nil
-	}
-	if r.ContentLength > limit {
-		return nil, &http.MaxBytesError{Limit: limit}
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errBody, err)
-	}
-	buffered := r.WithContext(r.Context())
-	buffered.Body, buffered.ContentLength, buffered.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	return buffered, nil
-}
-
 func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	status, refusal := http.StatusBadRequest, api.Error{Code: api.CodeInvalid, Message: err.Error()}
 	tooLarge, isTooLarge := errors.AsType[*http.MaxBytesError](err)
@@ -144,6 +140,11 @@ func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	case isTooLarge:
 		status, refusal.Code = http.StatusRequestEntityTooLarge, api.CodeTooLarge
 		refusal.Message = fmt.Sprintf("a fenced request's body may be at most %d bytes", tooLarge.Limit)
+	case errors.Is(err, errBody) && errors.Is(err, os.ErrDeadlineExceeded):
+		status, refusal.Message = http.StatusRequestTimeout, "the request's body came too slowly, so nothing was done"
+	case errors.Is(err, errOverloaded):
+		status, refusal.Code = http.StatusTooManyRequests, api.CodeOverloaded
+		w.Header().Set("Retry-After", "1")
 	case errors.Is(err, ErrInvalid), errors.Is(err, errBody):
 	case errors.Is(err, errNoToken):
 		status, refusal.Field = http.StatusPreconditionRequired, Header
@@ -157,6 +158,15 @@ func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		if r.Context().Err() == nil {
 			m.Log.Error("refused a request whose token could not be checked", "path", r.URL.Path, "error", err)
 		}
+	}
+	// net/http reads what is left of the body before it replies, or after.
+	control := http.NewResponseController(w)
+	readLimited, writeLimited := serverTimeouts(r)
+	if hasBody(r) && !readLimited && status != http.StatusRequestTimeout {
+		_ = control.SetReadDeadline(time.Now().Add(readTimeout))
+	}
+	if !writeLimited {
+		_ = control.SetWriteDeadline(time.Now().Add(readTimeout + writeTimeout))
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -51,7 +52,7 @@ func (g *grantCache) validate(ctx context.Context, cluster Validator, a access) 
 		ctx, cancel := context.WithTimeout(ctx, validateTimeout)
 		defer cancel()
 		var err error
-		mode, err = cluster.Validate(ctx, a.lock, a.token)
+		mode, err = callValidator(ctx, cluster, a)
 		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeStaleToken {
 			return fmt.Errorf("%w: the cluster says that %d does not hold %q; take the lock again", ErrStale, a.token, a.lock)
 		}
@@ -64,6 +65,20 @@ func (g *grantCache) validate(ctx context.Context, cluster Validator, a access) 
 		return fmt.Errorf("%w, and %d shares %q", errSharedWrite, a.token, a.lock)
 	}
 	return nil
+}
+
+// callValidator turns the panic of a nil pointer's method into an error. Such a
+// Validator is not taken for an absent one, which would trust every caller. Nor is
+// it refused outright, since a method can be written to work on nil.
+func callValidator(ctx context.Context, cluster Validator, a access) (mode api.Mode, err error) {
+	if v := reflect.ValueOf(cluster); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
+		defer func() {
+			if recover() != nil {
+				err = fmt.Errorf("HTTPConfig.Validator is a nil %T: give a working one, or leave the field unset to trust callers", cluster)
+			}
+		}()
+	}
+	return cluster.Validate(ctx, a.lock, a.token)
 }
 
 func (g *grantCache) get(key grant) (api.Mode, bool) {
