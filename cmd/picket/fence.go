@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/picketlock/picket/internal/daemon"
 	"github.com/picketlock/picket/internal/fenceproxy"
 )
 
@@ -39,7 +40,7 @@ still be working: keep it above the upstream's own limit.`,
 		Args: cobra.NoArgs,
 		RunE: f.run,
 	}
-	// None has a variable: PICKET_LISTEN and PICKET_DATA_DIR are a node's.
+	// None has a variable: PICKET_LISTEN, PICKET_DATA_DIR and PICKET_TLS_CERT are a node's.
 	flags := cmd.Flags()
 	flags.StringVar(&f.config.Listen, "listen", "", "take requests at this `address`, as HOST:PORT")
 	flags.StringVar(&f.upstream, "upstream", "", "the `URL` of the service")
@@ -49,15 +50,25 @@ still be working: keep it above the upstream's own limit.`,
 	flags.BoolVar(&f.validate, "validate", false, "ask the cluster about each new token, and refuse it if there is no answer")
 	durationVar(flags, &f.config.UpstreamTimeout, "upstream-timeout", time.Minute, "give up on the upstream after this long")
 	flags.Int64Var(&f.config.MaxBody, "max-body", 16<<20, "refuse a request body of more `bytes` than this")
+	flags.Int64Var(&f.config.MaxBuffered, "max-buffered", 256<<20, "keep at most this many `bytes` of bodies in memory at once; at least twice --max-body")
+	flags.IntVar(&f.config.MaxConnections, "max-connections", fenceproxy.DefaultMaxConnections, "the most open connections from callers")
+	flags.StringVar(&f.config.TLSCert, "tls-cert", "", "a PEM `file` with the proxy's certificate; turns on TLS")
+	flags.StringVar(&f.config.TLSKey, "tls-key", "", "a PEM `file` with the certificate's key")
 	f.cluster = addConnectionFlags(cmd)
 	cmd.PersistentFlags().Lookup("json").Usage = "log as JSON"
 	return cmd
 }
 
 func (f *fenceFlags) run(cmd *cobra.Command, _ []string) error {
-	if err := f.parse(); err != nil {
+	if err := f.parse(cmd); err != nil {
 		return err
 	}
+	f.config.OnHangup = daemon.CatchSignals().OnHangup
+	log := daemon.NewLogWriter(cmd.ErrOrStderr())
+	defer log.Close()
+	cmd.SetErr(log)
+	f.config.Log = f.logger(log)
+	slog.SetDefault(f.config.Log) // where the Guard reports a repair
 	if f.validate {
 		cluster, err := f.cluster.dial()
 		if err != nil {
@@ -66,13 +77,12 @@ func (f *fenceFlags) run(cmd *cobra.Command, _ []string) error {
 		defer cluster.Close()
 		f.config.Validator = cluster
 	}
-	f.config.Log = f.logger(cmd.ErrOrStderr())
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
 	return fenceproxy.Run(ctx, f.config)
 }
 
-func (f *fenceFlags) parse() (err error) {
+func (f *fenceFlags) parse(cmd *cobra.Command) (err error) {
 	f.config.Listen = strings.TrimSpace(f.config.Listen)
 	switch _, _, badAddress := net.SplitHostPort(f.config.Listen); {
 	case f.config.Listen == "" || f.upstream == "" || f.config.DataDir == "" || f.lock == "":
@@ -86,6 +96,13 @@ func (f *fenceFlags) parse() (err error) {
 		return usagef("--upstream-timeout must be more than 0")
 	case f.config.MaxBody < 1:
 		return usagef("--max-body must be more than 0")
+	case f.config.MaxBuffered < 1:
+		return usagef("--max-buffered must be more than 0")
+	case f.config.MaxConnections < 1:
+		return usagef("--max-connections must be more than 0")
+	case (cmd.Flags().Changed("tls-cert") || cmd.Flags().Changed("tls-key")) && (f.config.TLSCert == "" || f.config.TLSKey == ""):
+		// An unset variable in a script must not turn TLS off.
+		return usagef("TLS needs a file for both --tls-cert and --tls-key")
 	}
 	if f.config.Upstream, err = fenceproxy.ParseUpstream(f.upstream); err != nil {
 		return asUsage(err)

@@ -134,6 +134,10 @@ func TestFenceCommandUsage(t *testing.T) {
 		"--data-dir=fences\r":  "white space",
 		"--upstream=ftp://a":   "http or https",
 		"--upstream-timeout=0": "more than 0",
+		"--max-buffered=0":     "more than 0",
+		"--max-connections=0":  "more than 0",
+		"--tls-cert=":          "both --tls-cert and --tls-key",
+		"--tls-key=key.pem":    "both --tls-cert and --tls-key",
 		"--max-body=0":         "more than 0",
 	} {
 		if p := c.spawn(flag); p.Wait() != 64 || !strings.Contains(p.Log(), want) {

@@ -3,9 +3,12 @@
 package fenceproxy
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,18 +20,28 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fencing"
+	"github.com/picketlock/picket/internal/certs"
+	"github.com/picketlock/picket/internal/connlimit"
+	"github.com/picketlock/picket/internal/durable"
 )
 
 const (
-	fenceFile     = "fences.db"
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
+	fenceFile      = "fences.db"
+	headerTimeout  = 10 * time.Second // also bounds a TLS handshake
+	maxHeaderBytes = 64 << 10
+	// refusalTimeout bounds a request that is refused before the middleware, which
+	// has its own deadlines.
+	refusalTimeout = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
 	// drainTimeout is how long callers get to finish at a shutdown. Requests
 	// that are already upstream get all of UpstreamTimeout regardless.
 	drainTimeout = 10 * time.Second
 )
 
-// Config describes a proxy. Every field but Validator is required.
+// DefaultMaxConnections is the default of --max-connections.
+const DefaultMaxConnections = 4096
+
+// Config describes a proxy. The fields from MaxBody to OnHangup are optional.
 type Config struct {
 	Listen   string
 	Upstream *url.URL
@@ -36,10 +49,16 @@ type Config struct {
 	Routes   Routes
 	// UpstreamTimeout is how long one request may block the others under its lock.
 	UpstreamTimeout time.Duration
-	// MaxBody and Validator are those of fencing.HTTPConfig.
-	MaxBody   int64
-	Validator fencing.Validator
-	Log       *slog.Logger
+	// MaxBody, MaxBuffered and Validator are those of fencing.HTTPConfig.
+	MaxBody, MaxBuffered int64
+	Validator            fencing.Validator
+	// TLSCert and TLSKey are PEM files, which are read again when they change.
+	TLSCert, TLSKey string
+	// MaxConnections bounds callers' connections. Zero means DefaultMaxConnections.
+	MaxConnections int
+	// OnHangup is that of daemon.Signals.
+	OnHangup func(reload func()) (stop func())
+	Log      *slog.Logger
 }
 
 // ParseUpstream reads the value of --upstream. HOST:PORT means http.
@@ -56,10 +75,21 @@ func ParseUpstream(text string) (*url.URL, error) {
 
 // Run serves until ctx ends, then lets the admitted requests finish.
 func Run(ctx context.Context, config Config) (err error) {
-	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
-		return fmt.Errorf("--data-dir: %w", err)
+	var certificate *certs.Source
+	if config.TLSCert != "" || config.TLSKey != "" {
+		if certificate, err = certs.Load(config.TLSCert, config.TLSKey, "", config.Log); err != nil {
+			return err
+		}
 	}
-	guard, err := fencing.Open(filepath.Join(config.DataDir, fenceFile))
+	if config.OnHangup != nil {
+		defer config.OnHangup(func() {
+			if certificate != nil {
+				certificate.Reload()
+			}
+			config.Log.Info("read the files again, at SIGHUP")
+		})()
+	}
+	guard, err := openGuard(config)
 	if err != nil {
 		return err
 	}
@@ -70,15 +100,15 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	server := &http.Server{
-		Handler:           newHandler(config, guard, forward),
-		ReadHeaderTimeout: headerTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
+	if certificate != nil {
+		// HTTP/2 is not offered. With one request to a connection, the limit on
+		// connections bounds the requests too.
+		listener = tls.NewListener(listener, certificate.Server())
 	}
+	server := newServer(config, guard, forward)
 	defer server.Close()
 	config.Log.Info("fencing", "listen", listener.Addr().String(), "upstream", config.Upstream.String(),
-		"lock", config.Routes.lock, "validate", config.Validator != nil)
+		"lock", config.Routes.lock, "validate", config.Validator != nil, "tls", certificate != nil)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -96,25 +126,89 @@ func Run(ctx context.Context, config Config) (err error) {
 	return nil
 }
 
-type lockKey struct{}
+func openGuard(config Config) (*fencing.Guard, error) {
+	if err := makeDir(config.DataDir); err != nil {
+		return nil, fmt.Errorf("--data-dir: %w", err)
+	}
+	path := filepath.Join(config.DataDir, fenceFile)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		config.Log.Warn("starting with no fences; unless this is the first start, stop and check --data-dir", "file", path)
+	}
+	return fencing.Open(path)
+}
+
+// makeDir is os.MkdirAll, made durable: a folder lost in a power cut would take
+// its fences with it.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(filepath.Clean(dir))
+	if parent != dir {
+		if err := makeDir(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return durable.SyncDir(parent)
+}
+
+func newServer(config Config, guard *fencing.Guard, forward http.Handler) *http.Server {
+	limiter := connlimit.New(cmp.Or(config.MaxConnections, DefaultMaxConnections))
+	// Until a request is forwarded it has had no effect, so at the limit its
+	// connection can give way to a new one.
+	handler := newHandler(config, guard, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Context().Value(forwardingKey{}).(func())()
+		forward.ServeHTTP(w, r)
+	}))
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), forwardingKey{}, limiter.WhileReading(r))))
+		}),
+		ConnState:         limiter.Track,
+		ConnContext:       connlimit.WithConn,
+		ReadHeaderTimeout: headerTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		IdleTimeout:       idleTimeout,
+		// net/http would answer "OPTIONS *" itself, and read its body with no deadline.
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
+	}
+	server.RegisterOnShutdown(limiter.CloseUnused)
+	return server
+}
+
+type (
+	lockKey       struct{}
+	forwardingKey struct{}
+)
 
 func newHandler(config Config, guard *fencing.Guard, forward http.Handler) http.Handler {
 	fenced := guard.Middleware(fencing.HTTPConfig{
-		Lock:      func(r *http.Request) string { return r.Context().Value(lockKey{}).(string) },
-		Validator: config.Validator,
-		MaxBody:   config.MaxBody,
-		Log:       config.Log,
+		Lock:        func(r *http.Request) string { return r.Context().Value(lockKey{}).(string) },
+		Validator:   config.Validator,
+		MaxBody:     config.MaxBody,
+		MaxBuffered: config.MaxBuffered,
+		Log:         config.Log,
 	})(forward)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch lock, err := config.Routes.lockFor(r.URL); {
+		lock, err := config.Routes.lockFor(r.URL)
+		if err == nil && r.Method != http.MethodConnect {
+			fenced.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), lockKey{}, lock)))
+			return
+		}
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now().Add(refusalTimeout)) // net/http reads the body before it replies
+		_ = control.SetWriteDeadline(time.Now().Add(2 * refusalTimeout))
+		switch {
 		case r.Method == http.MethodConnect:
 			refuse(w, http.StatusMethodNotAllowed, api.CodeMethodNotAllowed, "a tunnel cannot be fenced")
 		case errors.Is(err, errNoRoute):
 			refuse(w, http.StatusNotFound, api.CodeNotFound, err.Error())
-		case err != nil:
-			refuse(w, http.StatusBadRequest, api.CodeInvalid, err.Error())
 		default:
-			fenced.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), lockKey{}, lock)))
+			refuse(w, http.StatusBadRequest, api.CodeInvalid, err.Error())
 		}
 	})
 }
