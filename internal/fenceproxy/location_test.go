@@ -39,9 +39,9 @@ func TestRedirectsStayBehindTheFence(t *testing.T) {
 		{"shop:8080", "", "http://shop:9000/a", "http://shop:9000/a"},
 		{"shop:8080", "", "mailto:a@b", "mailto:a@b"},
 	} {
-		request := httptest.NewRequest("PUT", "http://proxy:8081/stock/a%2Fb", nil)
+		request := httptest.NewRequest(http.MethodPut, "http://proxy:8081/stock/a%2Fb", nil)
 		request.Header.Set("X-Forwarded-Prefix", test.prefix)
-		reply := &http.Response{StatusCode: 308, Header: http.Header{"Location": {test.location}}}
+		reply := &http.Response{StatusCode: http.StatusPermanentRedirect, Header: http.Header{"Location": {test.location}}}
 		got := "withheld"
 		if (linkRewriter{must.Get(ParseUpstream(test.upstream)), netip.MustParseAddr("10.0.0.7"), request}).rewriteHeaders(reply) == nil {
 			got = must.Get(public.Parse(reply.Header.Get("Location"))).String()
@@ -75,6 +75,8 @@ func TestEveryHeaderWithAURLIsRewritten(t *testing.T) {
 			t.Errorf("%+v: got %d %q", test, w.Code, got)
 		}
 	}
-	r := newRig(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "http://upstream/other", 307) })
+	r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "http://upstream/other", http.StatusTemporaryRedirect)
+	})
 	r.expect(r.request("PUT", "/stock/1", "7"), 502, "outside --upstream")
 }
