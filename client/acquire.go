@@ -4,16 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/millis"
-)
-
-const (
-	firstWaitReport = 200 * time.Millisecond
-	waitReportEvery = time.Second
 )
 
 // acquisition is one call of Lock or Acquire. It may make several claims,
@@ -96,7 +90,7 @@ func (a *acquisition) claimOnce() error {
 		}
 	}
 	if a.onWait != nil && a.wait > 0 {
-		defer a.reportWaits(request.ID)()
+		defer a.client.reportWaits(request.ID, a.onWait)()
 	}
 	request.WaitMs = millis.RoundUp(a.waitLeft())
 	answer, err := a.do(api.Call{Acquire: &request})
@@ -124,8 +118,8 @@ func (a *acquisition) register(request *api.AcquireRequest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := c.newLeaseLocked(request.ID, millis.Duration(*request.TTLMs))
-	if limit := request.MaxHoldMs; limit != nil && *limit <= *request.TTLMs {
-		l.ttl, l.atMaxHold = millis.Duration(*limit), true
+	if a.chosenID { // the claim may exist already, with another TTL
+		l.ttl, l.ttlUnknown = 0, true
 	}
 	l.addLocked(a.claim)
 }
@@ -148,17 +142,30 @@ func (a *acquisition) awaitSession(l *lease) error {
 // refresh renews a claim's own lease if less than two thirds of its TTL is left,
 // as after a repeat or a slow reply.
 func (a *acquisition) refresh() error {
-	length := millis.Duration(a.grant.LeaseMs)
-	if a.sent+length-length/driftShare-a.router.now() > a.claim.lease.ttl*2/3 {
+	c, l, g := a.client, a.claim.lease, &a.grant
+	length := millis.Duration(g.LeaseMs)
+	c.mu.Lock()
+	l.learnTermsLocked(a.sent, g.LeaseMs, g.TTLMs, g.MaxHoldLeftMs)
+	if limit := a.request.MaxHoldMs; g.TTLMs == 0 && !a.chosenID && limit != nil && *limit <= *a.request.TTLMs {
+		l.reachMaxHoldLocked(a.sent, g.LeaseMs) // which an older node does not report
+	}
+	enough := !l.ttlUnknown && a.sent+length-length/c.driftShare-c.now() > l.spanLocked()*2/3
+	c.mu.Unlock()
+	if enough {
 		return nil
 	}
-	op := a.client.operation(a.ctx, 0)
+	op := c.operation(a.ctx, 0)
 	op.life, op.track, op.leaseEnd = a.life, leaseTrack, a.sent+length
 	answer, err := op.do(api.Call{Renew: &api.IDRequest{ID: a.claim.id}})
-	if err == nil {
-		a.sent, a.grant.LeaseMs = op.sent, answer.Renew.LeaseMs
+	if err != nil {
+		return err
 	}
-	return err
+	r := answer.Renew
+	a.sent, g.LeaseMs, g.TTLMs, g.MaxHoldLeftMs = op.sent, r.LeaseMs, r.TTLMs, r.MaxHoldLeftMs
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l.learnLocked(op.sent, r)
+	return nil
 }
 
 // withdraw makes sure that a claim which failed with err holds nothing.
@@ -189,7 +196,7 @@ func (a *acquisition) shouldRequeue(err error, lasted time.Duration) bool {
 		return a.claim.lease.session && a.claim.lease.life.Err() != nil || errors.Is(err, errClusterChanged) ||
 			refusal.Reason == api.ReasonAbandoned || refusal.Reason == api.ReasonExpired
 	case api.CodeBusy:
-		return lasted > api.MaxDuration-api.MaxDuration/driftShare && a.waitLeft() > 0
+		return lasted > api.MaxDuration-api.MaxDuration/slewedDriftShare && a.waitLeft() > 0
 	}
 	return false
 }
@@ -197,35 +204,4 @@ func (a *acquisition) shouldRequeue(err error, lasted time.Duration) bool {
 func (a *acquisition) pauseAfterLoss(loss error) error {
 	a.life, a.last = a.client.life, errors.New(loss.Error()) // the caller has lost no lock
 	return a.pause(maxBackoff)
-}
-
-// reportWaits feeds the OnWait function until stop is called. It renews the
-// waiting claim, because the refusal has the position.
-func (a *acquisition) reportWaits(id string) (stop func()) {
-	c, report := a.client, a.onWait
-	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		var last Wait
-		for pause := firstWaitReport; ; pause = min(2*pause, waitReportEvery) {
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-				return
-			}
-			_, err := c.call(ctx, api.Call{Renew: &api.IDRequest{ID: id}})
-			busy := detailOf(err)
-			if wait := (Wait{busy.Lock, busy.Holders, busy.Position}); wait.Position > 0 && !wait.same(last) {
-				last = wait
-				report(wait)
-			}
-		}
-	}()
-	return func() { cancel(); <-stopped }
-}
-
-func (w Wait) same(other Wait) bool {
-	return w.Lock == other.Lock && w.Position == other.Position &&
-		slices.EqualFunc(w.Holders, other.Holders, func(a, b api.Holder) bool { return a.Token == b.Token })
 }

@@ -279,7 +279,8 @@ func (b *batch) countDown(abandoned bool) (dropped bool) {
 func answers(a *api.Answer, c *api.Call) bool {
 	return a.Error != nil ||
 		c.Acquire != nil && a.Acquire != nil || c.Release != nil && a.Release != nil ||
-		c.Renew != nil && a.Renew != nil || c.Validate != nil && a.Validate != nil ||
+		(c.Renew != nil || c.Change != nil) && a.Renew != nil || c.Claim != nil && a.Claim != nil ||
+		c.Validate != nil && a.Validate != nil ||
 		c.Revoke != nil && a.Revoke != nil || c.OpenSession != nil && a.OpenSession != nil ||
 		c.RenewSession != nil && a.RenewSession != nil || c.CloseSession != nil && a.CloseSession != nil ||
 		c.Sessions != nil && a.Sessions != nil || c.Lock != nil && a.Lock != nil ||

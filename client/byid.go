@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/picketlock/picket/api"
-	"github.com/picketlock/picket/internal/millis"
 )
 
 // Acquire waits for a lock as [Client.Lock] does, but hands the claim over: it
 // has a lease of its own, which the client neither renews nor releases. Pass
 // its id to [Client.Renew], [Client.Attach] or [Client.Release], in this
-// process or another. LeaseMs counts from the moment that Acquire was called.
+// process or another. LeaseMs and MaxHoldLeftMs count from the moment that
+// Acquire was called.
 func (c *Client) Acquire(ctx context.Context, name string, opts ...Option) (api.Grant, error) {
 	o, err := c.claimOptions(name, opts, true)
 	if err != nil {
@@ -20,20 +20,29 @@ func (c *Client) Acquire(ctx context.Context, name string, opts ...Option) (api.
 	if err := a.run(func() error { a.claim.remove(); return nil }); err != nil {
 		return api.Grant{}, err
 	}
-	a.grant.LeaseMs += (a.sent - a.began).Milliseconds()
+	a.countFromCall(&a.grant.LeaseMs, a.grant.MaxHoldLeftMs)
 	return a.grant, nil
 }
 
-// Renew extends a claim's lease once. LeaseMs counts from the moment that Renew
-// was called. It returns [ErrLost] if the claim has ended, and [ErrBusy] if it
-// still waits.
+// Renew extends a claim's lease once. LeaseMs and MaxHoldLeftMs count from the
+// moment that Renew was called. It returns [ErrLost] if the claim has ended, and
+// [ErrBusy] if it still waits.
 func (c *Client) Renew(ctx context.Context, id string) (api.Renewal, error) {
 	op := c.operation(ctx, 0)
 	renewal, err := renewOnce(&op, id)
 	if err == nil {
-		renewal.LeaseMs += (op.sent - op.began).Milliseconds()
+		op.countFromCall(&renewal.LeaseMs, renewal.MaxHoldLeftMs)
 	}
 	return renewal, err
+}
+
+// countFromCall makes a reply's times count from the start of the call, which
+// the caller can know, instead of from the attempt that was answered.
+func (op *operation) countFromCall(leaseMs, maxHoldLeftMs *int64) {
+	delay := (op.sent - op.began).Milliseconds()
+	if *leaseMs += delay; maxHoldLeftMs != nil {
+		*maxHoldLeftMs += delay
+	}
 }
 
 func renewOnce(op *operation, id string) (api.Renewal, error) {
@@ -62,23 +71,29 @@ func (c *Client) Attach(ctx context.Context, id string) (*Lock, error) {
 	if epoch != c.epoch {
 		return nil, lost(api.ReasonUnknown, errClusterChanged.Error())
 	}
-	// The cluster does not tell the TTL. The lease is that, plus any time for
-	// which the request was held, so it is at least the part still to come.
-	l := c.newLeaseLocked(id, max(op.sent+millis.Duration(renewal.LeaseMs)-c.now(), 0))
-	l.borrowed = true
-	l.extendLocked(op.sent, renewal.LeaseMs)
+	l := c.newLeaseLocked(id, 0)
+	l.borrowed, l.ttlUnknown = true, true
+	l.renewedLocked(op.sent, &renewal)
 	if !l.aliveLocked() {
 		return nil, context.Cause(l.life)
 	}
-	cl := &claim{id: id}
+	cl := &claim{id: id, seq: renewal.Seq}
 	l.addLocked(cl)
 	c.router.spawn(l.renewLoop)
 	return cl.newLockLocked(ctx, renewal.Token)
 }
 
 // Release ends a claim, or its wait. It may be repeated. It returns [ErrLost]
-// if the claim had been lost, or is not known.
+// if the claim had been lost, or is not known. If this client has a [Lock] for
+// the claim, its context ends first, with [ErrLost].
 func (c *Client) Release(ctx context.Context, id string) error {
+	endHandles := func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.endHandlesLocked(id, nil)
+	}
+	endHandles()
+	defer endHandles() // one that an Attach made meanwhile
 	_, err := c.call(ctx, api.Call{Release: &api.IDRequest{ID: id}})
 	return err
 }

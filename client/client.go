@@ -37,6 +37,7 @@ type Client struct {
 	mu        sync.Mutex
 	sessions  []*lease            // an ended one is replaced when next needed
 	leases    map[*lease]struct{} // all that are live, or still have a claim
+	claims    map[string][]*claim // by id; ID and Attach can give one id several handles
 	releasing map[*claim]struct{} // claims being released in the background
 	// epoch is a child of life that also ends when the client changes to another
 	// cluster, whose revisions and claims have nothing to do with the last one's.
@@ -53,7 +54,7 @@ func newClient(cfg Config, env *environment) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{environment: env, cfg: cfg, leases: map[*lease]struct{}{}, releasing: map[*claim]struct{}{}}
+	c := &Client{environment: env, cfg: cfg, leases: map[*lease]struct{}{}, claims: map[string][]*claim{}, releasing: map[*claim]struct{}{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.beginEpochLocked()
 	if c.router, err = newRouter(&c.cfg, env, c); err != nil {

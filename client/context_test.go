@@ -19,12 +19,12 @@ func pausedLock(t *testing.T) *Lock {
 	defer c.mu.Unlock()
 	l, cl := c.newLeaseLocked("id", time.Hour), &claim{id: "id"}
 	l.addLocked(cl)
-	l.extendLocked(now(), time.Hour.Milliseconds())
+	l.extendLocked(l.client.now(), time.Hour.Milliseconds())
 	lock, err := cl.newLockLocked(t.Context(), 1)
 	if err != nil {
 		t.Fatal(err)
 	}
-	l.deadline.Store(int64(now()))
+	l.deadline.Store(int64(c.now()))
 	return lock
 }
 
@@ -43,7 +43,7 @@ func TestLateRenewalRevivesNothing(t *testing.T) {
 	lock := pausedLock(t)
 	l := lock.claim.lease
 	l.client.mu.Lock()
-	l.extendLocked(now(), time.Hour.Milliseconds())
+	l.extendLocked(l.client.now(), time.Hour.Milliseconds())
 	l.client.mu.Unlock()
 	if err := context.Cause(lock.Context()); !errors.Is(err, ErrLost) {
 		t.Errorf("the cause is %v", err)

@@ -44,6 +44,12 @@
 // is unanswered, the client probes the node, because a frozen node closes no
 // connection.
 //
+// An endpoint may be a proxy, and may stand for several nodes, even of the wrong
+// cluster. So the endpoints first vote on the cluster's id, which each request
+// then names. A late call is sent again on a fresh connection, while the first
+// attempt stays open. Calls that wait share a request only where replies are
+// known not to be buffered.
+//
 // # Tests
 //
 // Package pickettest starts a real node inside a test.

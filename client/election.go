@@ -40,6 +40,11 @@ func (l *Leadership) Token() uint64 { return l.lock.Token() }
 // Context ends before another can lead. See [Lock.Context].
 func (l *Leadership) Context() context.Context { return l.lock.Context() }
 
+// SetValue changes what observers see, within the same term.
+func (l *Leadership) SetValue(ctx context.Context, value string) error {
+	return l.lock.SetValue(ctx, value)
+}
+
 // Resign hands over to the next candidate. See [Lock.Unlock].
 func (l *Leadership) Resign(ctx context.Context) error { return l.lock.Unlock(ctx) }
 
@@ -50,8 +55,8 @@ func (c *Client) Leader(ctx context.Context, name string) (api.Holder, error) {
 }
 
 // Observe yields the leader of an election, as [Client.Leader] does, and then
-// each change. It skips terms that are over before it looks. It ends only with
-// an error, such as that of ctx.
+// each change of the leader or its value. It skips those that are over before it
+// looks. It ends only with an error, such as that of ctx.
 func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[api.Holder, error] {
 	return func(yield func(api.Holder, error) bool) {
 		call := api.Call{Lock: &api.LockRequest{Name: name}}
@@ -59,7 +64,7 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[api.Holder,
 			yield(api.Holder{}, refused(err))
 			return
 		}
-		var last uint64
+		var last api.Holder
 		epoch := c.currentEpoch()
 		for first := true; ; first = false {
 			op := c.operation(ctx, never)
@@ -75,10 +80,10 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[api.Holder,
 				return
 			}
 			leader := leaderOf(answer.Lock)
-			if (first || leader.Token != last) && !yield(leader, nil) {
+			if (first || leader.Token != last.Token || leader.Value != last.Value) && !yield(leader, nil) {
 				return
 			}
-			last = leader.Token
+			last = leader
 			call.Lock = &api.LockRequest{Name: name, After: &answer.Lock.Revision, WaitMs: observeWait.Milliseconds()}
 		}
 	}

@@ -6,19 +6,26 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"time"
+
+	"github.com/picketlock/picket/internal/clock"
 )
 
 // environment is the clock and the network that a client runs on. Tests replace
 // both, to run in the simulated time of testing/synctest.
 type environment struct {
 	// now reads the clock that leases are counted on. Timers are Go's own.
-	now    func() instant
-	dial   func(ctx context.Context, network, address string) (net.Conn, error)
-	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	now func() instant
+	// driftShare says how much of a lease to give up for that clock's errors: one part in so many.
+	driftShare time.Duration
+	dial       func(ctx context.Context, network, address string) (net.Conn, error)
+	lookup     func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
 func systemEnvironment() *environment {
-	return &environment{now: now, dial: new(net.Dialer).DialContext, lookup: net.DefaultResolver.LookupNetIP}
+	env := &environment{dial: new(net.Dialer).DialContext, lookup: net.DefaultResolver.LookupNetIP}
+	env.now, env.driftShare = newLeaseClock(now, clock.Raw)
+	return env
 }
 
 // httpsProxy follows HTTPS_PROXY and NO_PROXY. It ignores HTTP_PROXY: a forward

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -11,18 +12,20 @@ import (
 )
 
 const (
-	// A deadline is brought forward by a fiftieth of the lease, for two clocks
-	// that each drift by 1%, and by some slack, for a timer that fires late.
-	driftShare = 50
-	slackShare = 10
-	maxSlack   = 250 * time.Millisecond
+	// A deadline is brought forward by a share of the lease for drift: a fiftieth
+	// for two clocks that each err by 1%, or a tenth where there is no raw clock
+	// and NTP may slew this one. Some slack is for a timer that fires late.
+	rawDriftShare    = 50
+	slewedDriftShare = 10
+	slackShare       = 10
+	maxSlack         = 250 * time.Millisecond
 
 	// Timers stand still while the machine is suspended, so the expiry timer
 	// is never set for longer than clockCheck.
 	clockCheck = time.Second
-
-	minRenewalGap     = 100 * time.Millisecond
-	refusedRenewalGap = 5 * time.Second
+	// deadlineShift is how much earlier the deadline must come on Go's clock, after
+	// a slew or a suspend, for Lock.Deadline's channel to say so.
+	deadlineShift = 20 * time.Millisecond
 )
 
 // lease is the client's side of a session, or of one claim's own lease. Once
@@ -35,15 +38,20 @@ type lease struct {
 	life     context.Context
 	cancel   context.CancelCauseFunc
 	opened   chan struct{} // closed when a session is ready for claims
+	retime   chan struct{} // signalled when a change may bring the next renewal forward
 	deadline atomic.Int64  // the instant up to which it is safe; it only rises
 
 	// Client.mu guards the rest.
 	ttl          time.Duration
-	granted      instant // the end of the lease that it was given, with no margin
-	atMaxHold    bool    // renewals can no longer extend it
-	lastRenewErr error   // why renewals have failed since the last that succeeded
+	ttlUnknown   bool          // ttl is only a lower bound, since no reply has given it
+	ttlSeq       uint64        // the number of the last change that ttl reflects
+	lastSpan     time.Duration // what was left of the lease when it met its maximum hold
+	granted      instant       // the end of the lease that it was given, with no margin
+	atMaxHold    bool          // renewals can no longer extend it
+	lastRenewErr error         // why renewals have failed since the last that succeeded
 	expiry       *time.Timer
-	moved        chan struct{} // made on demand, and closed when deadline rises
+	moved        chan struct{} // made on demand; see Lock.Deadline
+	told         time.Time     // the deadline that went with moved
 	claims       map[string]*claim
 	names        int // how many locks its claims name in all
 }
@@ -59,11 +67,13 @@ type claim struct {
 	// Client.mu guards these.
 	lock    *Lock // nil until granted
 	heldAt  instant
+	seq     uint64        // the highest number that a change of it is known to have had
+	turn    chan struct{} // made at its first change; see awaitTurn
 	removed chan struct{} // made if it is released in the background
 }
 
 func (c *Client) newLeaseLocked(id string, ttl time.Duration) *lease {
-	l := &lease{client: c, id: id, ttl: ttl, claims: map[string]*claim{}}
+	l := &lease{client: c, id: id, ttl: ttl, claims: map[string]*claim{}, retime: make(chan struct{}, 1)}
 	l.life, l.cancel = context.WithCancelCause(c.life)
 	c.leases[l] = struct{}{}
 	return l
@@ -73,6 +83,7 @@ func (l *lease) addLocked(cl *claim) {
 	cl.lease = l
 	l.claims[cl.id] = cl
 	l.names += cl.names
+	l.client.claims[cl.id] = append(l.client.claims[cl.id], cl)
 }
 
 // remove forgets a claim. If the cluster still has it in a session, the next
@@ -83,12 +94,26 @@ func (cl *claim) remove() {
 	defer l.client.mu.Unlock()
 	delete(l.claims, cl.id)
 	l.names -= cl.names
+	if twins := slices.DeleteFunc(l.client.claims[cl.id], func(other *claim) bool { return other == cl }); len(twins) > 0 {
+		l.client.claims[cl.id] = twins
+	} else {
+		delete(l.client.claims, cl.id)
+	}
 	if cl.removed != nil {
 		close(cl.removed)
 		delete(l.client.releasing, cl)
 	}
 	if len(l.claims) == 0 && (!l.session || l.life.Err() != nil) {
 		l.endLocked(ErrUnlocked)
+	}
+}
+
+// loseLocked ends one claim's handle, and its lease if that is its own.
+func (cl *claim) loseLocked(cause error) {
+	if !cl.lease.session {
+		cl.lease.endLocked(cause)
+	} else if cl.lock != nil {
+		cl.lock.cancel(cause)
 	}
 }
 
@@ -106,17 +131,31 @@ func (l *lease) extendLocked(sent instant, leaseMs int64) {
 	}
 	length := millis.Duration(leaseMs)
 	l.granted, l.lastRenewErr = sent+length, nil
-	deadline := sent + length - length/driftShare - min(l.ttl/slackShare, maxSlack)
+	deadline := sent + length - length/l.client.driftShare - min(l.spanLocked()/slackShare, maxSlack)
 	if l.expiry == nil {
-		l.expiry = time.AfterFunc(min(deadline-l.client.now(), clockCheck), l.expire)
+		l.expiry = time.AfterFunc(l.untilCheck(deadline), l.expire)
 	} else if deadline <= instant(l.deadline.Load()) {
 		return
 	}
 	l.deadline.Store(int64(deadline))
+	l.announceLocked()
+}
+
+func (l *lease) announceLocked() {
 	if l.moved != nil {
 		close(l.moved)
 		l.moved = nil
 	}
+}
+
+// untilCheck is when to look at a deadline next. Go's timers run on a clock that
+// NTP may slow, so the last look is approached in steps.
+func (l *lease) untilCheck(deadline instant) time.Duration {
+	left := deadline - l.client.now()
+	if left > deadlineShift {
+		left -= left / 8
+	}
+	return min(left, clockCheck)
 }
 
 func (l *lease) overdue() bool { return l.client.now() >= instant(l.deadline.Load()) }
@@ -125,9 +164,14 @@ func (l *lease) overdue() bool { return l.client.now() >= instant(l.deadline.Loa
 func (l *lease) expire() {
 	l.client.mu.Lock()
 	defer l.client.mu.Unlock()
-	if l.aliveLocked() {
-		l.expiry.Reset(min(instant(l.deadline.Load())-l.client.now(), clockCheck))
+	if !l.aliveLocked() {
+		return
 	}
+	deadline := instant(l.deadline.Load())
+	if l.moved != nil && l.told.Sub(l.client.timeOf(deadline)) > deadlineShift {
+		l.announceLocked()
+	}
+	l.expiry.Reset(l.untilCheck(deadline))
 }
 
 // aliveLocked reads the clock rather than trust the timer, which is behind in
@@ -188,96 +232,4 @@ func (l *lease) closeCallLocked() (call api.Call, needed bool) {
 		return api.Call{Release: id}, true
 	}
 	return api.Call{}, false
-}
-
-// renewLoop renews the lease until it ends.
-func (l *lease) renewLoop() {
-	timer := time.NewTimer(l.untilRenewal())
-	defer timer.Stop()
-	for {
-		select {
-		case <-timer.C:
-		case <-l.life.Done():
-			return
-		}
-		l.renew()
-		timer.Reset(max(l.untilRenewal(), minRenewalGap))
-	}
-}
-
-// untilRenewal leaves two thirds of the TTL for the renewal to get through.
-func (l *lease) untilRenewal() time.Duration {
-	l.client.mu.Lock()
-	defer l.client.mu.Unlock()
-	switch {
-	case l.atMaxHold: // only to learn of a revoke
-		return l.ttl / 3
-	case l.lastRenewErr != nil:
-		return min(l.ttl/10, refusedRenewalGap)
-	}
-	return l.granted - l.ttl*2/3 - l.client.now()
-}
-
-func (l *lease) renew() {
-	c := l.client
-	op := c.operation(context.Background(), 0)
-	op.life, op.outageTimeout, op.track = l.life, never, leaseTrack
-	call := api.Call{Renew: &api.IDRequest{ID: l.id}}
-	if l.session {
-		call = api.Call{RenewSession: call.Renew}
-	}
-	op.onFailure = func(err error) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		l.noteRenewErrLocked(err)
-	}
-	c.mu.Lock()
-	if !l.atMaxHold {
-		op.leaseEnd = instant(l.deadline.Load())
-	}
-	c.mu.Unlock()
-	answer, err := op.do(call)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case !l.aliveLocked():
-	case errors.Is(err, ErrLost):
-		l.endLocked(l.lossOf(detailOf(err)))
-	case err != nil:
-		l.noteRenewErrLocked(err) // such as a withdrawn key; the lease stands until its deadline
-	case l.session:
-		l.reconcileLocked(op.sent, answer.RenewSession.Claims)
-		l.extendLocked(op.sent, answer.RenewSession.LeaseMs)
-	default:
-		// Only a maximum hold makes a renewal give less than the TTL.
-		l.atMaxHold = l.atMaxHold || answer.Renew.LeaseMs < l.ttl.Milliseconds()-1
-		l.extendLocked(op.sent, answer.Renew.LeaseMs)
-	}
-}
-
-// noteRenewErrLocked keeps the last of the most telling causes. A refused key or
-// certificate on one node says more than that the next node was down.
-func (l *lease) noteRenewErrLocked(err error) {
-	weight := func(err error) int {
-		switch {
-		case err == nil || errors.Is(err, errMoved):
-			return 0
-		case errors.As(err, new(*silenceError)):
-			return 1
-		case errors.Is(err, ErrDenied) || untrusted(err):
-			return 3
-		}
-		return 2
-	}
-	if w := weight(err); w > 0 && w >= weight(l.lastRenewErr) {
-		l.lastRenewErr = err
-	}
-}
-
-func (l *lease) lossOf(refusal *api.Error) error {
-	if l.session {
-		return lost(api.ReasonSessionEnded, refusal.Message)
-	}
-	return lost(refusal.Reason, refusal.Message)
 }

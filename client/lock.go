@@ -76,8 +76,9 @@ func (l *Lock) ID() string { return l.claim.id }
 func (l *Lock) Context() context.Context { return &l.ctx }
 
 // Deadline returns the time at which [Lock.Context] will end unless a renewal
-// gets through, and a channel that is closed when one has moved that time. It
-// is for work that needs notice to stop.
+// gets through, and a channel that is closed when that time or [Lock.TTL] has
+// changed. It is for work that needs notice to stop. The time can also come
+// earlier, if Go's clock is slewed or the machine was suspended.
 func (l *Lock) Deadline() (deadline time.Time, moved <-chan struct{}) {
 	lease := l.claim.lease
 	lease.client.mu.Lock()
@@ -85,10 +86,20 @@ func (l *Lock) Deadline() (deadline time.Time, moved <-chan struct{}) {
 	if l.ctx.Context.Err() != nil {
 		return lease.client.timeOf(min(lease.client.now(), instant(lease.deadline.Load()))), nil
 	}
+	deadline = lease.client.timeOf(instant(lease.deadline.Load()))
 	if lease.moved == nil {
-		lease.moved = make(chan struct{})
+		lease.moved, lease.told = make(chan struct{}), deadline
 	}
-	return lease.client.timeOf(instant(lease.deadline.Load())), lease.moved
+	return deadline, lease.moved
+}
+
+// TTL is the length of the lock's lease, as the cluster last reported it.
+// Whoever has the claim's id can change it.
+func (l *Lock) TTL() time.Duration {
+	lease := l.claim.lease
+	lease.client.mu.Lock()
+	defer lease.client.mu.Unlock()
+	return lease.ttl
 }
 
 // DeadlineCause returns the error with which [Lock.Context] has ended, or would

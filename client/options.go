@@ -12,11 +12,12 @@ import (
 type Option func(*options)
 
 type options struct {
-	request api.AcquireRequest
-	also    []string
-	wait    time.Duration
-	onWait  func(Wait)
-	err     error
+	request  api.AcquireRequest
+	hasValue bool
+	also     []string
+	wait     time.Duration
+	onWait   func(Wait)
+	err      error
 }
 
 // Wait describes a claim's place in a queue.
@@ -44,6 +45,10 @@ func Shared() Option { return func(o *options) { o.request.Mode = api.Shared } }
 func Limit(n int) Option {
 	return func(o *options) { o.request.Mode, o.request.Limit = api.Shared, new(int64(n)) }
 }
+
+// Permits makes the claim take n of a semaphore's places at once. It needs
+// [Limit]. A claim for few places never overtakes one for many.
+func Permits(n int) Option { return func(o *options) { o.request.Permits = new(int64(n)) } }
 
 // Owner names one thread of work in this client. An owner may lock again what
 // it holds, and must unlock each time. A wait of its that could never end
@@ -79,8 +84,9 @@ func TTL(d time.Duration) Option {
 // Label tells people who holds the lock and why, in place of [Config.Label].
 func Label(text string) Option { return func(o *options) { o.request.Label = text } }
 
-// Value publishes a string for as long as the claim holds.
-func Value(text string) Option { return func(o *options) { o.request.Value = text } }
+// Value publishes a string for as long as the claim holds. [Lock.SetValue]
+// changes it.
+func Value(text string) Option { return func(o *options) { o.request.Value, o.hasValue = text, true } }
 
 // ID sets the claim's id: 16 to 64 random characters from A-Za-z0-9_-. The
 // claim gets a lease of its own. A call with the same id, from any process,
@@ -129,6 +135,9 @@ func (c *Client) claimOptions(name string, opts []Option, ownLease bool) (*optio
 	}
 	if err := (&api.Call{Acquire: r}).Check(); err != nil {
 		return nil, refused(err)
+	}
+	if r.Permits != nil && *r.Permits == 1 {
+		r.Permits = nil // the default, in the form that older nodes know
 	}
 	return o, o.err
 }

@@ -37,6 +37,7 @@ func (l *Lock) unlock(ctx context.Context) error {
 	if !cl.lease.session {
 		cl.lease.endLocked(ErrUnlocked)
 	}
+	c.endHandlesLocked(cl.id, cl)
 	c.mu.Unlock()
 	if loss != nil {
 		cl.releaseInBackground()
@@ -59,6 +60,17 @@ func (l *Lock) unlock(ctx context.Context) error {
 		return nil // it expired while the release was in flight, after the work had ended
 	}
 	return lost(refusal.Reason, refusal.Message)
+}
+
+// endHandlesLocked ends the handles of a claim that is about to be released by
+// other means than their own Unlock. The cluster answers a second release with
+// success, so their holders would not otherwise learn of it.
+func (c *Client) endHandlesLocked(id string, except *claim) {
+	for _, cl := range c.claims[id] {
+		if cl != except {
+			cl.loseLocked(lost(api.ReasonReleased, "it was released by its id"))
+		}
+	}
 }
 
 // releaseInBackground releases a claim in the background.

@@ -124,7 +124,7 @@ func (s *simulation) connect(cfg client.Config) *client.Client {
 }
 
 func (s *simulation) environment() client.Environment {
-	return client.Environment{Dial: s.dial, Lookup: s.lookup}
+	return client.Environment{Dial: s.dial, Lookup: s.lookup, SteadyRate: 1, RawRate: 1}
 }
 
 func (s *simulation) connectIn(env client.Environment, cfg client.Config) *client.Client {
