@@ -117,8 +117,14 @@ func (s *storage) repairSnapshot(ctx context.Context, damage snapshotDamage, tak
 	}
 }
 
-// format returns the format that node.json gives.
-func (s *storage) format() int { return s.identity().Format }
+// format returns the folder's format. It stays 1 until a migration has committed,
+// so that a node does not report itself ready in the middle of one.
+func (s *storage) format() int {
+	if id := s.identity(); !id.Migrating {
+		return id.Format
+	}
+	return 1
+}
 
 // upgrade migrates the folder to format 2, unless it has that already. A failure
 // stops the node. It returns when ctx ends, even if the disk hangs.

@@ -1,9 +1,7 @@
 package ops
 
 import (
-	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -72,12 +70,7 @@ func TestDamagedFolderIsRefusedWithTheFileAndTheRemedy(t *testing.T) {
 	migrated := onSample(t, formatOne)
 	migrated.Start()
 	migrated.WaitReady()
-	testcluster.Eventually(t, "the migration", func(context.Context) error {
-		if identity := readFile(migrated.DataDir, "node.json"); !strings.Contains(identity, `"format": 2`) || strings.Contains(identity, "migrating") {
-			return errors.New(identity)
-		}
-		return nil
-	})
+	migrated.WaitLog("the data folder has a new format")
 	migrated.Kill()
 
 	inBoth := []damage{
