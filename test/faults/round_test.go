@@ -192,7 +192,7 @@ func checkTraffic(f *facts) error {
 			if got := grants[way+k.name]; got < leastGrants {
 				return violated("traffic", "%s%s had only %d grants", way, k.name, got)
 			}
-			if k.changes && way == "http/" && updates[way+k.name] == 0 {
+			if k.changes && updates[way+k.name] == 0 {
 				return violated("traffic", "%s%s changed no value", way, k.name)
 			}
 		}

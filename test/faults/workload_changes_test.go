@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/client"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -45,6 +46,24 @@ func (w *httpWorker) change(ctx context.Context, r *api.AcquireRequest) {
 		w.do(ctx, pick(w.rng, []api.Call{
 			{Lock: &api.LockRequest{Name: r.Locks[0]}}, {Claim: &api.IDRequest{ID: r.ID}}, {Renew: &api.IDRequest{ID: r.ID}},
 		}))
+	}
+}
+
+// change has the Go client change a lock that it holds. Now and then another
+// caller changes the value at the same time, and takes one of the client's numbers.
+func (w *clientWorker) change(ctx context.Context, r *api.AcquireRequest, lock *client.Lock) {
+	for range 1 + w.rng.IntN(2) {
+		if chance(w.rng, 25) {
+			rival := &api.RenewRequest{ID: lock.ID(), Value: new(testcluster.NewID())}
+			newCaller(w.round.wire, w.rng).inBackground(api.Call{Change: rival}, 0)
+		}
+		change := newChange(w.rng, r)
+		if change.TTLMs != nil {
+			w.expect(lock.Extend(ctx, millis(*change.TTLMs)))
+		}
+		if change.Value != nil {
+			w.expect(lock.SetValue(ctx, *change.Value))
+		}
 	}
 }
 

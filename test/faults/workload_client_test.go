@@ -86,12 +86,10 @@ func (r *round) closeClients() {
 
 func (w *clientWorker) newClaim() *api.AcquireRequest {
 	session := "the client's"
-	if !w.kind.owned && chance(w.rng, 20) {
+	if !w.kind.owned && chance(w.rng, 20) || w.kind.changes && chance(w.rng, 50) {
 		session = ""
 	}
-	r := w.kind.claimIn(w.rng, w.cell, session)
-	r.Permits = nil
-	return r
+	return w.kind.claimIn(w.rng, w.cell, session)
 }
 
 func (w *clientWorker) options(r *api.AcquireRequest) []client.Option {
@@ -104,6 +102,9 @@ func (w *clientWorker) options(r *api.AcquireRequest) []client.Option {
 	}
 	if r.Limit != nil {
 		options = append(options, client.Limit(int(*r.Limit)))
+	}
+	if r.Permits != nil {
+		options = append(options, client.Permits(int(*r.Permits)))
 	}
 	if r.MaxHoldMs != nil {
 		options = append(options, client.MaxHold(millis(*r.MaxHoldMs)))
@@ -131,6 +132,9 @@ func (w *clientWorker) turn(ctx context.Context) {
 }
 
 func (w *clientWorker) work(ctx context.Context, r *api.AcquireRequest, lock *client.Lock) {
+	if w.kind.changes {
+		w.change(ctx, r, lock)
+	}
 	switch n := w.rng.IntN(500); {
 	case n < 1: // long enough to need renewals, and blind to the context
 		clock.Sleep(ctx, upTo(w.rng, 2*time.Second))
