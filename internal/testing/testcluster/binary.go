@@ -79,7 +79,7 @@ func build() (string, error) {
 		return "", err
 	}
 	race := fmt.Sprintf("-race=%t", Race())
-	dir, lock, err := lockCacheDir(fmt.Sprintf("%.8x", sha256.Sum256([]byte(root+race))))
+	dir, lock, err := LockCacheDir(fmt.Sprintf("%.8x", sha256.Sum256([]byte(root+race))))
 	if err != nil {
 		return "", err
 	}
@@ -99,9 +99,9 @@ func dependOn(root string) error {
 	})
 }
 
-// lockCacheDir makes a folder in the user's cache, and keeps other processes
+// LockCacheDir makes a folder in the user's cache, and keeps other processes
 // out of it until lock is closed.
-func lockCacheDir(name string) (dir string, lock *os.File, err error) {
+func LockCacheDir(name string) (dir string, lock *os.File, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", nil, err

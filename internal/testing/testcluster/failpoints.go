@@ -17,7 +17,7 @@ var buildWithFailpoints = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	race := fmt.Sprintf("-race=%t", Race())
-	dir, lock, err := lockCacheDir(fmt.Sprintf("failpoints-%.8x", sha256.Sum256([]byte(root+race))))
+	dir, lock, err := LockCacheDir(fmt.Sprintf("failpoints-%.8x", sha256.Sum256([]byte(root+race))))
 	if err != nil {
 		return "", err
 	}

@@ -15,7 +15,7 @@ const ReleasedCommit = "9ca976b"
 // that program from git's history once, and keeps it in the user's cache.
 func Released(t testing.TB) string {
 	t.Helper()
-	dir, lock, err := lockCacheDir("release-" + ReleasedCommit)
+	dir, lock, err := LockCacheDir("release-" + ReleasedCommit)
 	if err != nil {
 		t.Fatal(err)
 	}

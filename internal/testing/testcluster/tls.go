@@ -11,6 +11,10 @@ import (
 	"time"
 )
 
+// ProxiedHost is in the nodes' certificates and in no DNS, so that a client
+// reaches it only through a proxy.
+const ProxiedHost = "picket.test"
+
 // selfSigned makes a certificate for loopback that is its own authority.
 func selfSigned() (certPEM, keyPEM []byte, roots *x509.CertPool, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -21,7 +25,7 @@ func selfSigned() (certPEM, keyPEM []byte, roots *x509.CertPool, err error) {
 		Subject:               pkix.Name{CommonName: "picket test"},
 		NotBefore:             time.Now().Add(-time.Hour),
 		NotAfter:              time.Now().AddDate(1, 0, 0),
-		DNSNames:              []string{"localhost"},
+		DNSNames:              []string{"localhost", ProxiedHost},
 		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
