@@ -7,6 +7,7 @@ import (
 	"go/token"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -21,7 +22,7 @@ func files(t *testing.T, suffix string) []string {
 	t.Helper()
 	var found []string
 	err := filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && entry.Name() == ".git" {
+		if err == nil && entry.IsDir() && slices.Contains([]string{".git", "node_modules", ".venv", "target"}, entry.Name()) {
 			return filepath.SkipDir
 		}
 		if strings.HasSuffix(file, suffix) {
