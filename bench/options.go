@@ -21,6 +21,7 @@ With no step, all of them run, in about 27 minutes.
 
   compare    the same workloads on each system
   failover   the first grant after the leader is killed, or paused
+  clients    the Java, Python and TypeScript clients against other libraries
   locks      a million held locks, and a restart
   sessions   100,000 sessions that renew
   waiters    10,000 waiters on one lock
@@ -32,12 +33,13 @@ Flags:
 `
 
 var (
-	allSteps   = []string{"compare", "failover", "locks", "sessions", "waiters", "overload", "soak"}
+	allSteps   = []string{"compare", "failover", "clients", "locks", "sessions", "waiters", "overload", "soak"}
 	allSystems = []string{"picket", "picket-http", "picket-five", "etcd", "zookeeper", "redlock", "redis", "mariadb"}
 )
 
 type options struct {
 	steps, systems           []string
+	languages                []string
 	out, page, dir           string
 	picket, baseline         string
 	compare                  compare.Plan
@@ -57,6 +59,7 @@ func parse(args []string) (o options, err error) {
 	flags.StringVar(&o.picket, "picket", "", "the picket `program` (default: built from this checkout)")
 	flags.StringVar(&o.baseline, "baseline", "", "another picket `program`, such as the last release, to run beside it in compare and locks")
 	flags.StringSliceVar(&o.systems, "systems", allSystems, "the systems to compare")
+	flags.StringSliceVar(&o.languages, "languages", allLanguages(), "the clients to compare")
 	flags.IntVar(&o.compare.Rounds, "rounds", 5, "runs of each workload on each system")
 	flags.DurationVar(&o.compare.Duration, "duration", 2*time.Second, "the measured time of each run")
 	flags.DurationVar(&o.compare.Warmup, "warmup", 500*time.Millisecond, "the time before each run")
@@ -95,7 +98,7 @@ func (o options) check() error {
 	case min(o.compare.Duration, o.compare.Warmup, o.compare.Prime, o.scale.SessionTTL, o.overload, o.soak) <= 0:
 		return errors.New("every time must be above zero")
 	}
-	return errors.Join(checkNames("step", o.steps, allSteps), checkNames("system", o.systems, allSystems))
+	return errors.Join(checkNames("step", o.steps, allSteps), checkNames("system", o.systems, allSystems), checkNames("language", o.languages, allLanguages()))
 }
 
 func checkNames(kind string, names, known []string) error {

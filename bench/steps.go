@@ -7,6 +7,7 @@ import (
 	"log"
 	"slices"
 
+	"github.com/picketlock/picket/bench/internal/clients"
 	"github.com/picketlock/picket/bench/internal/compare"
 	"github.com/picketlock/picket/bench/internal/report"
 	"github.com/picketlock/picket/bench/internal/scale"
@@ -27,6 +28,8 @@ func (r runner) run(ctx context.Context, step string) error {
 		return save(r, step, func() (compare.Result, error) { return r.compareAll(ctx) })
 	case "failover":
 		return save(r, step, func() ([]compare.Failover, error) { return r.failovers(ctx) })
+	case "clients":
+		return save(r, step, func() ([]clients.Result, error) { return r.compareClients(ctx) })
 	case "locks":
 		return save(r, step, func() ([]scale.Size, error) { return r.lockSizes(ctx) })
 	case "sessions":

@@ -93,3 +93,17 @@ func TestSlowBaselineRunsBesideThisCheckout(t *testing.T) {
 		t.Errorf("got %+v", sizes)
 	}
 }
+
+func TestSlowEveryClientLibraryRuns(t *testing.T) {
+	results := runSmall(t, "clients --rounds 1 --duration 1s --warmup 200ms --prime 3s").Clients.Result
+	if len(results) != len(allLanguages()) {
+		t.Fatalf("got %d languages, want %v", len(results), allLanguages())
+	}
+	for _, r := range results {
+		for _, library := range r.Libraries {
+			if !slices.ContainsFunc(r.Samples, func(s compare.Sample) bool { return s.System == library && s.Rate > 0 }) {
+				t.Errorf("%s in %s did no work", library, r.Language)
+			}
+		}
+	}
+}

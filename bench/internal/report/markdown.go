@@ -13,7 +13,7 @@ func (r Results) sections() (sections []section) {
 		title string
 		write func(*page)
 	}{
-		{"Ratios", r.ratios}, {"Systems", r.systems}, {"Throughput", r.throughput}, {"Failover", r.failover},
+		{"Ratios", r.ratios}, {"Systems", r.systems}, {"Throughput", r.throughput}, {"Failover", r.failover}, {"Clients", r.clients},
 		{"Size", r.sizes}, {"Restart", r.restart}, {"Soak", r.soak}, {"Overload", r.overload}, {"Bystanders", r.health},
 	} {
 		var p page

@@ -16,7 +16,13 @@ func (r Results) allSizes() (sizes []scale.Size) {
 	return sizes
 }
 
-func sizeName(s scale.Size) string { return whole(s.Count) + " " + s.Kind }
+func sizeName(s scale.Size) string {
+	name := whole(s.Count) + " " + s.Kind
+	if s.Baseline {
+		name += " (baseline)"
+	}
+	return name
+}
 
 func (r Results) sizes(p *page) {
 	sizes := r.allSizes()

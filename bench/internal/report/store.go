@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/picketlock/picket/bench/internal/clients"
 	"github.com/picketlock/picket/bench/internal/compare"
 	"github.com/picketlock/picket/bench/internal/scale"
 )
@@ -28,6 +29,7 @@ type Saved[T any] struct {
 type Results struct {
 	Compare                  *Saved[compare.Result]
 	Failover                 *Saved[[]compare.Failover]
+	Clients                  *Saved[[]clients.Result]
 	Locks, Sessions, Waiters *Saved[[]scale.Size]
 	Overload                 *Saved[scale.Overload]
 	Soak                     *Saved[scale.Soak]
@@ -45,7 +47,7 @@ func Save[T any](dir, step string, machine Machine, result T) error {
 // Load reads whichever steps were saved in dir.
 func Load(dir string) (r Results, err error) {
 	err = errors.Join(
-		read(dir, "compare", &r.Compare), read(dir, "failover", &r.Failover),
+		read(dir, "compare", &r.Compare), read(dir, "failover", &r.Failover), read(dir, "clients", &r.Clients),
 		read(dir, "locks", &r.Locks), read(dir, "sessions", &r.Sessions), read(dir, "waiters", &r.Waiters),
 		read(dir, "overload", &r.Overload), read(dir, "soak", &r.Soak))
 	return r, err
