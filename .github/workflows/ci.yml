@@ -21,5 +21,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0 # the tests build the last release from the history
+      - uses: actions/setup-node@v4 # Debian's Node.js is older than 20
+        with:
+          node-version: 20
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run

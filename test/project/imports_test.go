@@ -37,7 +37,7 @@ var mayImport = map[string]string{
 
 	"client":             "api internal/calljson " + utilities,
 	"pickettest":         "client internal/server",
-	"fencing":            "api internal/boltcheck " + utilities + bbolt + xText + xSync,
+	"fencing":            "api internal/boltcheck " + utilities + bbolt + xSync + xSys + xText,
 	"fencing/redisfence": "api fencing github.com/redis/go-redis/v9",
 
 	"cmd/picket": "api client raft internal/server internal/keys internal/fenceproxy internal/supervise internal/load/... " +
