@@ -1,5 +1,6 @@
 # Three nodes on one host, at 127.0.0.1:7400, 7401 and 7402. They have no keys
-# and no TLS, so their ports are published on loopback alone. See docs/deploy.md.
+# and no TLS, so their ports are published on loopback alone. Docker before 28
+# still lets hosts on the same network reach such ports. See docs/deploy.md.
 
 x-node: &node
   build:

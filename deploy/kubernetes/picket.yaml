@@ -39,7 +39,9 @@ spec:
   replicas: 3
   # A cluster forms only once every peer has answered.
   podManagementPolicy: Parallel
-  minReadySeconds: 5
+  # With Parallel, a RollingUpdate deletes a pod even while another is down, and
+  # ignores the disruption budget. Use rollout.sh, which obeys the budget.
+  updateStrategy: {type: OnDelete}
   selector:
     matchLabels: {app.kubernetes.io/name: picket}
   template:

@@ -95,6 +95,26 @@ func TestSystemdUnitVerifies(t *testing.T) {
 	}
 }
 
+// Python 3.13 turns these two flags on by default.
+const strictTLSClient = `import socket, ssl, sys
+context = ssl.create_default_context(cafile="ca.crt")
+context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+context.wrap_socket(socket.create_connection(sys.argv[1].split(":")), server_hostname="n1.example.com").close()`
+
+func TestCertificatesPassStrictChecks(t *testing.T) {
+	t.Parallel()
+	python := testcluster.Require(t, "python3", "apt-get install python3")
+	s := systemdSite(t)
+	address := strings.TrimPrefix(s.callers[0].URL, "https://")
+	s.run(python, "-c", strictTLSClient, address)
+
+	s.run("openssl", "req", "-x509", "-key", "ca.key", "-subj", "/CN=picket-ca", "-out", "ca.crt")
+	wantText(t, s.try(python, "-c", strictTLSClient, address).stderr, "key usage")
+	_, repair, _ := strings.Cut(readFile(checkout, "docs/deploy.md"), "### Adding `keyUsage`")
+	s.run("sh", "-ec", testcluster.CodeBlocks(repair, "sh")[0])
+	s.run(python, "-c", strictTLSClient, address)
+}
+
 func TestSystemdSettingsServeAndCertificateReloads(t *testing.T) {
 	t.Parallel()
 	s := systemdSite(t)
@@ -133,6 +153,7 @@ type manifest struct {
 		ServiceName     string `yaml:"serviceName"`
 		PodPolicy       string `yaml:"podManagementPolicy"`
 		Replicas        int
+		UpdateStrategy  struct{ Type string } `yaml:"updateStrategy"`
 		Template        struct {
 			Spec struct {
 				Containers []struct {
@@ -162,6 +183,9 @@ func TestKubernetesSettingsServe(t *testing.T) {
 	set := objects["StatefulSet/picket"].Spec
 	if set.PodPolicy != "Parallel" || !objects["Service/"+set.ServiceName].Spec.PublishNotReady {
 		t.Error("each pod would wait for the others to be ready")
+	}
+	if set.UpdateStrategy.Type != "OnDelete" {
+		t.Error("a rolling update could delete a pod while another is down")
 	}
 	if budget := objects["PodDisruptionBudget/picket"].Spec.MaxUnavailable; budget != (set.Replicas-1)/2 {
 		t.Errorf("%d of %d pods may be evicted at once", budget, set.Replicas)
