@@ -18,6 +18,13 @@ groups:
           summary: "One more failure will stop {{ $labels.job }}."
           description: "Bring back or replace the members that picket status shows as unreachable."
 
+      - alert: PicketStateMismatch
+        expr: increase(picket_state_mismatches_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The state of {{ $labels.instance }} differs from the leader's."
+          description: "A node with a wrong state can grant a lock twice. Follow 'When states differ' in docs/operations.md now."
+
       - alert: PicketNodeDown
         expr: up{job=~"picket.*"} == 0
         for: 5m
@@ -105,3 +112,18 @@ groups:
         annotations:
           summary: "The certificate of {{ $labels.instance }} ends within 14 days."
           description: "Replace the files. The node needs no restart."
+
+      - alert: PicketUpgradeUnfinished
+        expr: max by (job) (picket_format) < max by (job) (picket_max_format)
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} still uses an older format than some of its nodes support."
+          description: "Upgrade or remove the members that picket status shows with an older version, or as unreachable."
+
+      - alert: PicketLogLinesDropped
+        expr: increase(picket_log_lines_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is dropping log lines."
+          description: "Check the program that reads the node's standard error. Locks are not affected."

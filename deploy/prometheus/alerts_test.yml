@@ -29,6 +29,11 @@ tests:
       - {series: 'picket_waiters{job="picket",instance="n1"}', values: 0x30}
       - {series: 'picket_max_claims{job="picket",instance="n1"}', values: 100x30}
       - {series: 'picket_tls_cert_expiry_timestamp_seconds{job="picket",instance="n1"}', values: 9000000x30}
+      - {series: 'picket_calls_total{job="picket",instance="n1",outcome="canceled"}', values: 0+20x30}
+      - {series: 'picket_state_mismatches_total{job="picket",instance="n1"}', values: 0x30}
+      - {series: 'picket_log_lines_dropped_total{job="picket",instance="n1"}', values: 7x30}
+      - {series: 'picket_format{job="picket",instance="n1"}', values: 1x30}
+      - {series: 'picket_max_format{job="picket",instance="n1"}', values: 2x30}
       - {series: 'picket_is_leader{job="picket-solo",instance="n1"}', values: 1x30}
       - {series: 'picket_failure_tolerance{job="picket-solo",instance="n1"}', values: 0x30}
       - {series: 'picket_member_reachable{job="picket-solo",instance="n1",member="n1"}', values: 1x30}
@@ -64,6 +69,8 @@ tests:
       - {series: 'picket_waiters{job="picket",instance="n1"}', values: 40x30}
       - {series: 'picket_max_claims{job="picket",instance="n1"}', values: 100x30}
       - {series: 'picket_tls_cert_expiry_timestamp_seconds{job="picket",instance="n1"}', values: 90000x30}
+      - {series: 'picket_state_mismatches_total{job="picket",instance="n1"}', values: 0x20 3x10}
+      - {series: 'picket_log_lines_dropped_total{job="picket",instance="n1"}', values: 0+5x30}
     promql_expr_test:
       - expr: count by (alertname, job, member) (ALERTS{alertstate="firing"})
         eval_time: 25m
@@ -80,6 +87,21 @@ tests:
           - {labels: '{alertname="PicketLeasesExpiring",job="picket"}', value: 1}
           - {labels: '{alertname="PicketNearClaimLimit",job="picket"}', value: 1}
           - {labels: '{alertname="PicketCertificateExpiring",job="picket"}', value: 1}
+          - {labels: '{alertname="PicketStateMismatch",job="picket"}', value: 1}
+          - {labels: '{alertname="PicketLogLinesDropped",job="picket"}', value: 1}
+
+  - name: an upgrade that stopped halfway, and one that finished
+    interval: 5m
+    input_series:
+      - {series: 'picket_format{job="picket",instance="n1"}', values: 1x300}
+      - {series: 'picket_max_format{job="picket",instance="n1"}', values: 2x300}
+      - {series: 'picket_format{job="picket-done",instance="n1"}', values: 1x10 2x290}
+      - {series: 'picket_max_format{job="picket-done",instance="n1"}', values: 2x300}
+    promql_expr_test:
+      - expr: count by (alertname, job, member) (ALERTS{alertstate="firing"})
+        eval_time: 24h30m
+        exp_samples:
+          - {labels: '{alertname="PicketUpgradeUnfinished",job="picket"}', value: 1}
 
   - name: no quorum, and no node at all
     interval: 1m

@@ -95,6 +95,22 @@ func TestSystemdUnitVerifies(t *testing.T) {
 	}
 }
 
+func TestSystemdReloadKeepsTheNodeRunning(t *testing.T) {
+	t.Parallel()
+	s := systemdSite(t)
+	reload := regexp.MustCompile(`(?m)^ExecReload=(.*)$`).FindStringSubmatch(readFile(checkout, "deploy/systemd/picket.service"))[1]
+	held := acquire(t, s.callers[0], longClaim("held"))
+	for _, node := range s.nodes {
+		s.run("sh", "-c", fmt.Sprintf("MAINPID=%d; %s", node.PID(), reload))
+	}
+	wantHeld(t, s.callers[0], held)
+	for _, node := range s.nodes {
+		if code := node.Terminate(); code != 0 {
+			t.Errorf("a reloaded node exited with %d", code)
+		}
+	}
+}
+
 // Python 3.13 turns these two flags on by default.
 const strictTLSClient = `import socket, ssl, sys
 context = ssl.create_default_context(cafile="ca.crt")
