@@ -25,7 +25,7 @@ type claimFlags struct {
 	nonblock, shared, exclusive bool
 	wait, ttl, minHold, maxHold time.Duration
 	busyCode                    uint8
-	limit, priority             int
+	limit, permits, priority    int
 	label, value                string
 }
 
@@ -39,7 +39,8 @@ func addClaimFlags(cmd *cobra.Command, ttl time.Duration, ttlUsage string) *clai
 	flags.BoolFuncP("shared", "s", "share the lock with other -s holders", f.setMode(true))
 	flags.BoolFuncP("exclusive", "x", "hold the lock alone (the default)", f.setMode(false))
 	durationVar(flags, &f.ttl, "ttl", ttl, ttlUsage)
-	flags.IntVar(&f.limit, "limit", 0, "make the lock a semaphore with `N` places; implies -s")
+	flags.IntVar(&f.limit, "limit", 0, "make the lock a semaphore with `N` permits; implies -s")
+	flags.IntVar(&f.permits, "permits", 1, "take `N` of the semaphore's permits; needs --limit")
 	flags.IntVar(&f.priority, "priority", 0, "queue ahead of waiters whose priority is below `N`")
 	durationVar(flags, &f.minHold, "min-hold", 0, "keep the lock taken until this long after the grant")
 	durationVar(flags, &f.maxHold, "max-hold", 0, "lose the lock this long after the grant")
@@ -90,10 +91,12 @@ func (f *claimFlags) options(cmd *cobra.Command, names []string) ([]client.Optio
 	switch limited := f.set.Changed("limit"); {
 	case limited && f.exclusive:
 		return nil, usagef("--limit makes a shared lock, so it cannot go with -x")
+	case !limited && f.set.Changed("permits"):
+		return nil, usagef("--permits needs --limit, which says how many the semaphore has")
 	case (limited || f.shared) && f.minHold > 0:
 		return nil, usagef("--min-hold is for exclusive locks, so it cannot go with -s or --limit")
 	case limited:
-		options = append(options, client.Limit(f.limit))
+		options = append(options, client.Limit(f.limit), client.Permits(f.permits))
 	case f.shared:
 		options = append(options, client.Shared())
 	}
@@ -117,7 +120,7 @@ func heldBy(holders []api.Holder) string {
 	switch {
 	case len(holders) == 0:
 		return "which nobody holds yet"
-	case len(holders) > 1:
+	case len(groupByToken(holders)) > 1:
 		return "held by " + holderName(holders[0]) + " and others"
 	case holders[0].Ended:
 		return "kept by the minimum hold of " + holderName(holders[0])

@@ -23,6 +23,7 @@ func (c *connection) complete(cmd *cobra.Command, find func(context.Context, *cl
 	if applyEnv(cmd.Flags()) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
+	c.onWarning = func(error) {}
 	cl, err := c.dial()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp

@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -18,25 +16,30 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
-	"github.com/picketlock/picket/internal/reload"
 )
 
 // connection holds the flags that every command which calls a cluster has.
 type connection struct {
-	endpoints string
-	caFile    string
-	timeout   time.Duration
-	json      bool
+	endpoints  string
+	cluster    string
+	caFile     string
+	apiKeyFile string
+	timeout    time.Duration
+	json       bool
+	// onWarning reports a stray endpoint or an unreadable file. By default it prints to standard error.
+	onWarning func(error)
 }
 
 // addConnectionFlags gives cmd, and its subcommands, the connection flags and --json.
 func addConnectionFlags(cmd *cobra.Command) *connection {
-	c := &connection{}
+	c := &connection{onWarning: func(err error) { _ = printLine(cmd.ErrOrStderr(), "picket: warning: %v", err) }}
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&c.endpoints, "endpoints", "127.0.0.1:7400", "the cluster's `nodes`, as HOST:PORT or URLs, with commas between")
+	flags.StringVar(&c.cluster, "cluster", "", "use only the cluster with this `id`, from picket status --json")
+	flags.StringVar(&c.apiKeyFile, "api-key-file", "", "read the API key from this `file`, instead of PICKET_API_KEY")
 	flags.StringVar(&c.caFile, "ca-file", "", "use TLS, and trust the authorities in this PEM `file`")
 	durationVar(flags, &c.timeout, "connect-timeout", 10*time.Second, "give up after this long with no quorum in reach")
-	bindEnv(flags, "endpoints", "ca-file", "connect-timeout")
+	bindEnv(flags, "endpoints", "cluster", "api-key-file", "ca-file", "connect-timeout")
 	flags.BoolVar(&c.json, "json", false, "print JSON, for refusals too")
 	return c
 }
@@ -47,6 +50,9 @@ func (c *connection) config() (client.Config, error) {
 	config := client.Config{
 		Endpoints: strings.FieldsFunc(c.endpoints, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
 		APIKey:    os.Getenv("PICKET_API_KEY"),
+		Cluster:   c.cluster,
+		CAFile:    c.caFile,
+		OnWarning: c.onWarning,
 		Timeout:   c.timeout,
 		Label:     defaultLabel(),
 	}
@@ -56,17 +62,14 @@ func (c *connection) config() (client.Config, error) {
 	if c.timeout == 0 {
 		return config, usagef("--connect-timeout must be more than 0")
 	}
-	if c.caFile == "" {
+	if c.apiKeyFile == "" {
 		return config, nil
 	}
-	pem, err := reload.ReadText(c.caFile)
-	if err != nil {
-		return config, usagef("--ca-file: %w", err)
+	// A flag overrides a variable, but nothing says which of two variables was meant.
+	if trimPasted(config.APIKey) != "" && c.apiKeyFile == trimPasted(os.Getenv("PICKET_API_KEY_FILE")) {
+		return config, usagef("PICKET_API_KEY and PICKET_API_KEY_FILE are both set: unset one of them")
 	}
-	config.TLS = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool()}
-	if !config.TLS.RootCAs.AppendCertsFromPEM(pem) {
-		return config, usagef("--ca-file %s holds no PEM certificate", c.caFile)
-	}
+	config.APIKey, config.APIKeyFile = "", c.apiKeyFile
 	return config, nil
 }
 
@@ -114,9 +117,9 @@ func defaultLabel() string {
 // fieldFlags gives the command line's name for a field of a request or of the
 // client's configuration.
 var fieldFlags = map[string]string{
-	"Endpoints": "--endpoints", "APIKey": "PICKET_API_KEY",
+	"Endpoints": "--endpoints", "APIKey": "PICKET_API_KEY", "APIKeyFile": "--api-key-file", "CAFile": "--ca-file", "Cluster": "--cluster",
 	"name": "NAME", "lock": "NAME", "locks": "NAME", "ttl_ms": "--ttl", "min_hold_ms": "--min-hold", "max_hold_ms": "--max-hold",
-	"limit": "--limit", "priority": "--priority", "label": "--label", "value": "--value",
+	"limit": "--limit", "permits": "--permits", "priority": "--priority", "label": "--label", "value": "--value",
 }
 
 // inFlagTerms converts an error about a request field to a usage error that names the flag.

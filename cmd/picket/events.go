@@ -92,6 +92,8 @@ func eventDetail(e api.Event) string {
 		}
 	}
 	add(e.Mode == api.Shared, "shared")
+	add(e.Permits > 1, "%d permits", e.Permits)
+	add(e.Type == api.EventUpdated, "new value")
 	add(e.Reason != "", "%s", e.Reason)
 	add(e.SessionReason != "", "session %s", e.SessionReason)
 	if r := e.Revocation; r != nil {

@@ -34,14 +34,15 @@ func newLocksCommand() *cobra.Command {
 		t := newTable("NAME", "MODE", "HOLDERS", "WAITERS", "TOKEN", "SINCE", "LABEL")
 		for _, lock := range locks {
 			var mode, token, since, label string
-			if len(lock.Holders) > 0 {
-				h := lock.Holders[0]
-				mode, token, since, label = showMode(h.Mode, h.Limit), showToken(h.Token), showTime(h.Since), h.Label
+			grants, omitted := grantsOf(lock)
+			if len(grants) > 0 {
+				h := grants[0]
+				mode, token, since, label = showMode(h.Mode, h.Limit, h.Permits), showToken(h.Token), showTime(h.Since), h.Label
 				if h.Ended {
 					mode = "min-hold"
 				}
 			}
-			t.add(lock.Name, mode, strconv.Itoa(lock.HolderCount), strconv.Itoa(lock.WaiterCount), token, since, label)
+			t.add(lock.Name, mode, strconv.Itoa(len(grants)+omitted), strconv.Itoa(lock.WaiterCount), token, since, label)
 		}
 		return t.print(cmd.OutOrStdout())
 	})

@@ -76,12 +76,12 @@ func (f *claimFlags) blockedBy(holders []api.Holder, waiters []api.Waiter) bool 
 	if !f.shared && f.limit == 0 {
 		return true
 	}
-	needed, limits := int64(1), []int64{int64(f.limit)}
+	needed, limits := int64(f.permits), []int64{int64(f.limit)}
 	for _, h := range holders {
 		if h.Mode == api.Exclusive {
 			return true
 		}
-		needed, limits = needed+1, append(limits, h.Limit)
+		needed, limits = needed+max(h.Permits, 1), append(limits, h.Limit)
 	}
 	// A reader queues behind a waiting writer, and the writer waits for the holders.
 	return slices.ContainsFunc(limits, func(limit int64) bool { return limit > 0 && needed > limit }) ||

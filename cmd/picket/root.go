@@ -31,6 +31,7 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Inspect:", []*cobra.Command{
 		newLocksCommand(),
 		newShowCommand(),
+		newClaimCommand(),
 		newSessionsCommand(),
 		newEventsCommand(),
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/millis"
 	"github.com/picketlock/picket/internal/supervise"
 )
 
@@ -29,7 +30,7 @@ type runner struct {
 	client  *client.Client
 	names   []string
 	lock    *client.Lock
-	granted time.Time
+	stop    stopTimes
 	command supervise.Command
 }
 
@@ -98,6 +99,9 @@ func (r *runner) parseArgs(cmd *cobra.Command, args []string) error {
 
 func (r *runner) run(cmd *cobra.Command, _ []string) (err error) {
 	r.cmd = cmd
+	if cmd.Flags().Changed("grace") {
+		r.stop.grace = &r.grace
+	}
 	// A mistyped command should not wait its turn, or use up a minimum hold.
 	if r.command.Path, err = supervise.Find(r.command.Args[0]); err != nil {
 		return startFailure(err)
@@ -114,8 +118,8 @@ func (r *runner) run(cmd *cobra.Command, _ []string) (err error) {
 		r.client.Close() // withdraws the claim
 		return r.claim.applyConflictCode(cmd, err)
 	}
-	r.granted, r.command.Env = time.Now(), r.environment()
-	r.command.Deadline, r.command.Extended = deadlines(r.lock)
+	r.command.Env = r.environment()
+	r.command.Lease, r.command.Updates = r.stop.follow(r.lock)
 	result, err := supervise.Run(r.lock.Context(), r.command)
 	if err != nil {
 		r.client.Close()
@@ -136,7 +140,8 @@ func (r *runner) acquireLock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.setStopTimes(min(r.claim.ttl, cmp.Or(r.claim.maxHold, r.claim.ttl))); err != nil {
+	r.stop.maxHold = r.claim.maxHold
+	if err := r.stop.check(r.claim.ttl); err != nil {
 		return err
 	}
 	if err := r.claim.refuseSelfDeadlock(ctx, r.cmd, r.client, r.names); err != nil {
@@ -159,21 +164,10 @@ func (r *runner) attachClaim(ctx context.Context) error {
 	if r.lock, err = r.client.Attach(ctx, id); err != nil {
 		return err
 	}
-	return r.setStopTimes(time.Duration(renewal.LeaseMs) * time.Millisecond)
-}
-
-// setStopTimes chooses the grace period and margin for a lease. Renewal starts after a
-// third of the lease, so with the longest grace it still has about a quarter to succeed.
-func (r *runner) setStopTimes(lease time.Duration) error {
-	r.command.Margin = min(lease/50, 250*time.Millisecond)
-	r.command.Grace = min(lease/8, 10*time.Second)
-	if !r.cmd.Flags().Changed("grace") {
-		return nil
+	if renewal.MaxHoldLeftMs != nil {
+		r.stop.maxHold = millis.Duration(*renewal.MaxHoldLeftMs)
 	}
-	if r.command.Grace = r.grace; r.grace > lease/3 {
-		return usagef("--grace must be at most a third of the lease of %v, or no time is left to renew: raise --ttl", lease)
-	}
-	return nil
+	return r.stop.check(millis.Duration(cmp.Or(renewal.TTLMs, renewal.LeaseMs))) // an older node gives no TTL
 }
 
 // environment returns the command's variables, which replace those of an enclosing run.
@@ -191,29 +185,6 @@ func (r *runner) environment() []string {
 	return env
 }
 
-// deadlines returns a lock's deadline, and delivers the later ones until the
-// lock's context ends.
-func deadlines(lock *client.Lock) (time.Time, <-chan time.Time) {
-	extended := make(chan time.Time)
-	first, moved := lock.Deadline()
-	go func() {
-		for {
-			select {
-			case <-moved:
-			case <-lock.Context().Done():
-				return
-			}
-			var next time.Time
-			next, moved = lock.Deadline()
-			select {
-			case extended <- next:
-			case <-lock.Context().Done():
-			}
-		}
-	}()
-	return first, extended
-}
-
 // finish releases the lock after the command has ended, and chooses the exit code.
 func (r *runner) finish(result supervise.Result) error {
 	if result.Survived {
@@ -222,7 +193,7 @@ func (r *runner) finish(result supervise.Result) error {
 			strings.Join(r.names, ", ")), exitLost}
 	}
 	if result.StopReason != nil {
-		r.closeWithTimeout()
+		defer r.closeWithTimeout()
 		return r.lostError(", so the command was ended", result.StopReason)
 	}
 	// Ask the cluster, because the lock may have been revoked since the last renewal.
@@ -257,19 +228,19 @@ func (r *runner) closeWithTimeout() {
 	}
 }
 
+// lostError says why the lock was lost, in the client's words.
 func (r *runner) lostError(when string, cause error) error {
-	reason, why := api.ReasonExpired, strings.TrimPrefix(cause.Error(), client.ErrLost.Error()+": ")
-	switch detail, refused := errors.AsType[*api.Error](cause); {
-	case refused:
-		reason = detail.Reason
-	case errors.Is(cause, supervise.ErrGuardDied):
-		reason = api.ReasonReleased
-	case r.cmd.Flags().Changed("attach"):
-		why = "its lease was not renewed in time, or met its maximum hold"
-	case r.claim.maxHold > 0 && time.Since(r.granted) > r.claim.maxHold-r.claim.ttl*2/3:
-		reason, why = api.ReasonMaxHold, "it reached its maximum hold"
-	default:
-		why = "its lease was not renewed in time"
+	if errors.Is(cause, supervise.ErrDeadline) {
+		// The guard acts before the lock's context ends, so that has no cause yet.
+		cause = r.lock.DeadlineCause()
 	}
+	reason := api.ReasonExpired
+	if detail, ok := errors.AsType[*api.Error](cause); ok {
+		reason = detail.Reason
+	} else if errors.Is(cause, supervise.ErrGuardDied) {
+		reason = api.ReasonReleased
+	}
+	why := strings.TrimPrefix(cause.Error(), client.ErrLost.Error()+": ")
+	why = strings.Replace(why, "could not be renewed in time", "was not renewed in time", 1) // scripts match run's wording
 	return &api.Error{Code: api.CodeEnded, Reason: reason, Message: fmt.Sprintf("lost %s%s: %s", strings.Join(r.names, ", "), when, why)}
 }

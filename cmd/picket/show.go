@@ -16,7 +16,8 @@ func newShowCommand() *cobra.Command {
 		Use:   "show NAME",
 		Short: "Say who holds a lock and who waits for it",
 		Long: `Show lists a lock's holders, and then its waiters in the order of service.
-LEFT is what remains of a holder's lease or minimum hold, or of a waiter's wait.`,
+LEFT is what remains of a holder's lease or minimum hold, or of a waiter's wait.
+A holder that has re-entered the lock is one row, with a count: holds x2.`,
 		Example: `  picket show deploy
   address=$(picket show --value scheduler)`,
 		Args: needArgs("NAME"),
@@ -45,25 +46,28 @@ func printLock(w io.Writer, view api.LockView) error {
 		return printLine(w, "%s is free", view.Name)
 	}
 	t := newTable("STATE", "MODE", "TOKEN", "SINCE", "LEFT", "LABEL", "VALUE")
-	for _, h := range view.Holders {
+	grants, holders := grantsOf(view)
+	for _, h := range grants {
 		state := "holds"
 		if h.Ended {
 			state = "min-hold"
+		} else if h.entries > 1 {
+			state = fmt.Sprintf("holds x%d", h.entries)
 		}
-		t.add(state, showMode(h.Mode, h.Limit), showToken(h.Token), showTime(h.Since), showMs(h.LeaseMs), showLabel(h.Label, h.Owner), h.Value)
+		t.add(state, showMode(h.Mode, h.Limit, h.Permits), showToken(h.Token), showTime(h.Since), showMs(h.LeaseMs), showLabel(h.Label, h.Owner), h.Value)
 	}
 	for i, waiter := range view.Waiters {
 		state := fmt.Sprintf("waits #%d", i+1)
 		if waiter.Priority != 0 {
 			state += fmt.Sprintf(" (priority %d)", waiter.Priority)
 		}
-		t.add(state, showMode(waiter.Mode, waiter.Limit), "", showTime(waiter.Since), showMs(waiter.WaitMs), showLabel(waiter.Label, waiter.Owner), "")
+		t.add(state, showMode(waiter.Mode, waiter.Limit, waiter.Permits), "", showTime(waiter.Since), showMs(waiter.WaitMs), showLabel(waiter.Label, waiter.Owner), "")
 	}
-	holders, waiters := view.HolderCount-len(view.Holders), view.WaiterCount-len(view.Waiters)
+	waiters := view.WaiterCount - len(view.Waiters)
 	if err := t.print(w); err != nil || holders <= 0 && waiters <= 0 {
 		return err
 	}
-	return printLine(w, "not shown: %d more holders, %d more waiters", max(holders, 0), max(waiters, 0))
+	return printLine(w, "not shown: %d more holders, %d more waiters", holders, max(waiters, 0))
 }
 
 func printValues(w io.Writer, view api.LockView) error {
@@ -80,8 +84,11 @@ func printValues(w io.Writer, view api.LockView) error {
 	return none
 }
 
-func showMode(mode api.Mode, limit int64) string {
-	if limit > 0 {
+func showMode(mode api.Mode, limit, permits int64) string {
+	switch {
+	case permits > 1:
+		return fmt.Sprintf("%s/%d (%d permits)", mode, limit, permits)
+	case limit > 0:
 		return fmt.Sprintf("%s/%d", mode, limit)
 	}
 	return string(mode)

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/reload"
 )
 
 // surveyTimeout keeps a hung node from holding up the report on the others.
@@ -55,11 +58,16 @@ var (
 func survey(ctx context.Context, config client.Config, q question) []nodeReport {
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	transport := &http.Transport{TLSClientConfig: config.TLS.Clone(), DisableKeepAlives: true}
+	config, loadErr := withFilesRead(config)
+	transport := &http.Transport{TLSClientConfig: config.TLS.Clone(), DisableKeepAlives: true, Proxy: httpsProxy}
 	reports := make([]nodeReport, len(config.Endpoints))
 	var asking sync.WaitGroup
 	for i, endpoint := range config.Endpoints {
 		reports[i].Endpoint = trimPasted(endpoint)
+		if loadErr != nil {
+			reports[i].Error = loadErr.Error()
+			continue
+		}
 		asking.Go(func() {
 			if err := reports[i].ask(ctx, transport, config, q); err != nil {
 				reports[i].Error = err.Error()
@@ -70,6 +78,32 @@ func survey(ctx context.Context, config client.Config, q question) []nodeReport 
 	return reports
 }
 
+// withFilesRead fills in TLS and APIKey from the files that config names.
+func withFilesRead(config client.Config) (client.Config, error) {
+	if config.CAFile != "" {
+		pem, err := reload.ReadText(config.CAFile)
+		if err != nil {
+			return config, err
+		}
+		config.TLS = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool()}
+		config.TLS.RootCAs.AppendCertsFromPEM(pem) // client.New has checked it
+	}
+	if config.APIKeyFile == "" {
+		return config, nil
+	}
+	key, err := reload.ReadText(config.APIKeyFile)
+	config.APIKey = string(key)
+	return config, err
+}
+
+// httpsProxy obeys HTTPS_PROXY and, like package client, ignores HTTP_PROXY.
+func httpsProxy(request *http.Request) (*url.URL, error) {
+	if request.URL.Scheme != "https" {
+		return nil, nil
+	}
+	return http.ProxyFromEnvironment(request)
+}
+
 func (r *nodeReport) ask(ctx context.Context, transport *http.Transport, config client.Config, q question) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, nodeURL(r.Endpoint, config.TLS != nil)+q.path, nil)
 	if err != nil {
@@ -77,6 +111,9 @@ func (r *nodeReport) ask(ctx context.Context, transport *http.Transport, config 
 	}
 	if key := trimPasted(config.APIKey); key != "" {
 		request.Header.Set("Authorization", "Bearer "+key)
+	}
+	if pin := trimPasted(config.Cluster); pin != "" {
+		request.Header.Set("Picket-Cluster", pin)
 	}
 	response, err := transport.RoundTrip(request)
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -106,12 +143,13 @@ func nodeURL(endpoint string, secure bool) string {
 	if strings.Contains(endpoint, "://") {
 		return endpoint
 	}
-	u := url.URL{Scheme: "http", Host: endpoint}
+	host, prefix, _ := strings.Cut(endpoint, "/")
+	u := url.URL{Scheme: "http", Host: host}
 	if secure {
 		u.Scheme = "https"
 	}
 	if u.Port() == "" {
 		u.Host = net.JoinHostPort(u.Hostname(), "7400")
 	}
-	return u.String()
+	return strings.TrimRight(u.String()+"/"+prefix, "/")
 }

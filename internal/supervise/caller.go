@@ -121,14 +121,14 @@ func (c *caller) send(o request) { _ = c.requests.Encode(o) }
 func (c *caller) launch(ctx context.Context, reports <-chan report) {
 	for ready := false; !ready; {
 		select {
-		case c.Deadline = <-c.Extended:
+		case c.Lease = <-c.Updates:
 		case <-reports:
 			ready = true
 		}
 	}
 	if ctx.Err() == nil {
-		c.send(request{Deadline: deadlineAt(c.Deadline), Start: &launch{
-			Path: c.Path, Args: c.Args, Env: c.Env, Grace: c.Grace, Margin: c.Margin,
+		c.send(request{Lease: c.forGuard(), Start: &launch{
+			Path: c.Path, Args: c.Args, Env: c.Env,
 			Foreground: c.terminal.startInForeground(), CallerGroup: syscall.Getpgrp(),
 		}})
 	} else {
@@ -144,8 +144,8 @@ func (c *caller) relay(ctx context.Context, reports <-chan report) (done *outcom
 		case <-lost:
 			lost = nil
 			c.send(request{Stop: true})
-		case c.Deadline = <-c.Extended:
-			c.send(request{Deadline: deadlineAt(c.Deadline)})
+		case c.Lease = <-c.Updates:
+			c.send(request{Lease: c.forGuard()})
 		case s := <-c.Signals:
 			c.interrupted = c.interrupted || s == syscall.SIGINT
 			c.send(request{Signal: s.(syscall.Signal)})

@@ -44,7 +44,7 @@ func Guard() {
 	g := &guard{reports: gob.NewEncoder(conn)}
 	g.send(report{Ready: true})
 	if first := <-requests; first.Start != nil {
-		g.launch, g.lease, g.deadline = *first.Start, first.Deadline, first.Deadline.earliest()
+		g.launch, g.guardLease, g.deadline = *first.Start, *first.Lease, first.Lease.End.earliest()
 		g.run(requests)
 	} else {
 		g.StopRequested = true
@@ -60,15 +60,15 @@ type process struct {
 
 type guard struct {
 	launch
+	guardLease // the last one received
 	outcome
 	reports    *gob.Encoder
 	killSwitch killSwitch
 
 	group    int
-	lease    deadline // the last one received
-	deadline instant  // the lease's end on the shared clock, as last estimated
-	exitedAt instant  // zero while the command itself runs
-	killAt   instant  // zero until SIGTERM has been sent; then it never moves later
+	deadline instant // the lease's end on the shared clock, as last estimated
+	exitedAt instant // zero while the command itself runs
+	killAt   instant // zero until SIGTERM has been sent; then it never moves later
 }
 
 // send ignores a failure, because the guard must continue if the caller has died.
@@ -84,7 +84,7 @@ func (g *guard) run(requests <-chan request) {
 	// the machine sleeps.
 	for tick := time.Tick(time.Second); ; {
 		g.reap()
-		if end := g.lease.earliest(); end < g.deadline {
+		if end := g.End.earliest(); end < g.deadline {
 			g.setDeadline(end)
 		}
 		if g.exitedAt != 0 && !anyProcessLeft(g.group) {
@@ -149,9 +149,9 @@ func (g *guard) handle(o request) {
 		g.terminate()
 	case o.Signal != 0:
 		_ = syscall.Kill(-g.group, o.Signal) // it may just have ended
-	case g.killAt == 0 || o.Deadline.earliest() < g.deadline:
-		g.lease = o.Deadline
-		g.setDeadline(g.lease.earliest())
+	case g.killAt == 0 || o.Lease.End.earliest() < g.deadline:
+		g.guardLease = *o.Lease
+		g.setDeadline(g.End.earliest())
 	}
 }
 
@@ -166,7 +166,7 @@ func (g *guard) setDeadline(end instant) {
 	}
 	// If the estimate has jumped into the past, the guard is running and kills the
 	// command itself. The timer must leave it time for that.
-	g.killSwitch.setTimer(max(end-g.Margin/2, min(now()+g.Margin/2, g.lease.Shared-g.Margin/2)))
+	g.killSwitch.setTimer(max(end-g.Margin/2, min(now()+g.Margin/2, g.End.Shared-g.Margin/2)))
 }
 
 // sendDueSignals sends SIGTERM or SIGKILL if one is due, and returns how long the

@@ -9,19 +9,26 @@ import (
 	"time"
 )
 
-// request is a message to the guard. The first has Start and Deadline, or else Stop.
+// request is a message to the guard. The first has Start and Lease, or else Stop.
 // Each later one has one field set.
 type request struct {
-	Start    *launch
-	Deadline deadline
-	Signal   syscall.Signal
-	Stop     bool
+	Start  *launch
+	Lease  *guardLease
+	Signal syscall.Signal
+	Stop   bool
 }
 
-type launch struct {
-	Path          string
-	Args, Env     []string
+// guardLease is a Lease in a form that another process can use.
+type guardLease struct {
+	End           deadline
 	Grace, Margin time.Duration
+}
+
+func (l Lease) forGuard() *guardLease { return &guardLease{deadlineAt(l.Deadline), l.Grace, l.Margin} }
+
+type launch struct {
+	Path      string
+	Args, Env []string
 	// Foreground gives the command the terminal, which is standard input.
 	Foreground bool
 	// CallerGroup gets the terminal back if the caller dies.

@@ -32,6 +32,13 @@ var (
 	ErrGuardDied = errors.New("the guard process was killed")
 )
 
+// Lease says when a command must be stopped.
+type Lease struct {
+	Deadline time.Time
+	// SIGKILL comes Margin before the deadline, and SIGTERM Grace before that.
+	Grace, Margin time.Duration
+}
+
 // Command is a program and the lease that it runs under. It inherits this
 // process's open files, working directory and terminal.
 type Command struct {
@@ -40,12 +47,10 @@ type Command struct {
 	Args []string
 	Env  []string
 
-	// Deadline is when the lease ends, and Extended delivers each change of it. A
-	// change is normally a renewal, but a slewed clock can also move it earlier.
-	Deadline time.Time
-	Extended <-chan time.Time
-	// SIGKILL comes Margin before the deadline, and SIGTERM Grace before that.
-	Grace, Margin time.Duration
+	// Lease is the lease at the start, and Updates delivers each change. A change is
+	// normally a renewal, but a slewed clock can also move the deadline earlier.
+	Lease
+	Updates <-chan Lease
 
 	// Signals, from Notify, are passed on to the command's process group.
 	Signals <-chan os.Signal

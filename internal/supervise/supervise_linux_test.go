@@ -49,16 +49,18 @@ func runAsCaller(lease, script string) {
 		_, _ = io.Copy(io.Discard, os.NewFile(3, "lease"))
 		lose(errors.New("revoked"))
 	}()
-	extended := make(chan time.Time)
+	renewed := func() Lease {
+		return Lease{Deadline: time.Now().Add(ttl), Grace: 500 * time.Millisecond, Margin: 500 * time.Millisecond}
+	}
+	updates := make(chan Lease)
 	go func() {
 		for range time.Tick(100 * time.Millisecond) {
-			extended <- time.Now().Add(ttl)
+			updates <- renewed()
 		}
 	}()
 	result, err := Run(ctx, Command{
 		Path: "/bin/sh", Args: []string{"sh", "-c", script}, Env: os.Environ(),
-		Deadline: time.Now().Add(ttl), Extended: extended,
-		Grace: 500 * time.Millisecond, Margin: 500 * time.Millisecond, Signals: Notify(),
+		Lease: renewed(), Updates: updates, Signals: Notify(),
 	})
 	if result.Survived {
 		fmt.Println("survived")

@@ -38,8 +38,11 @@ type host struct {
 func newHost(t *testing.T, nodes int) *host {
 	t.Helper()
 	t.Parallel()
-	cluster := testcluster.Start(t, testcluster.Config{Nodes: nodes})
-	return &host{t: t, cluster: cluster, node: cluster.Nodes[0], dir: t.TempDir(), env: append(testcluster.Environ(),
+	return hostOf(t, t.TempDir(), testcluster.Start(t, testcluster.Config{Nodes: nodes}))
+}
+
+func hostOf(t *testing.T, dir string, cluster *testcluster.Cluster) *host {
+	return &host{t: t, cluster: cluster, node: cluster.Nodes[0], dir: dir, env: append(testcluster.Environ(),
 		"PATH="+testcluster.PathWithPicket(t), "PICKET_ENDPOINTS="+strings.Join(cluster.Endpoints(), ","), "PICKET_CONNECT_TIMEOUT=1m")}
 }
 
