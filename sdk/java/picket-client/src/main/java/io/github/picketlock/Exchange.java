@@ -51,7 +51,7 @@ final class Exchange {
     private final Transport transport;
     private final Listener listener;
     private final int credentialsVersion;
-    private CompletableFuture<?> response;
+    private volatile CompletableFuture<?> response;
     private boolean ended;
 
     Exchange(Transport transport, ConnectionPool pool, Target target, String sentCluster, Listener listener) {
@@ -121,7 +121,7 @@ final class Exchange {
                 headers.firstValue("Picket-Leader").orElse(""),
                 headers.firstValue(Transport.CLUSTER_HEADER).orElse(""));
         return new ReplyReader(
-                batch && head.status == OK, objects -> transport.loop.execute(() -> receive(objects)), this::postEnd);
+                batch && head.status == OK, objects -> transport.loop.execute(() -> receive(objects)), this::onBodyEnd);
     }
 
     private void receive(List<Json> objects) {
@@ -136,6 +136,15 @@ final class Exchange {
                 && !objects.get(0).object("error").text("code").isEmpty()) {
             refusal = objects.get(0).object("error");
         }
+    }
+
+    private void onBodyEnd(Throwable error) {
+        // HttpClient would complete its future through CompletableFuture's default executor. With two cores or fewer,
+        // that starts a thread for each request. A future that is complete already needs no such task.
+        if (response != null) {
+            response.complete(null);
+        }
+        postEnd(error);
     }
 
     private void postEnd(Throwable error) {

@@ -89,12 +89,12 @@ public final class TestCluster implements AutoCloseable {
         nodes[node] = Programs.start(command, folder.resolve("n" + node + ".log"));
     }
 
-    /** Runs a command of the picket program against the cluster, and returns its output. */
-    public String command(String... arguments) {
-        var command = new ArrayList<>(List.of(Programs.picket()));
-        command.addAll(List.of(arguments));
-        command.addAll(List.of("--endpoints", endpoints()));
-        return Programs.run(command);
+    /** Returns the body of a GET from the first node. */
+    public byte[] get(String path) throws IOException {
+        var url = URI.create("http://" + addresses.get(0) + path).toURL();
+        try (var body = url.openConnection(Proxy.NO_PROXY).getInputStream()) {
+            return body.readAllBytes();
+        }
     }
 
     private static String leaderSeenBy(String address) throws IOException {
