@@ -26,6 +26,9 @@
     <junit.version>5.14.5</junit.version>
     <slf4j.version>2.0.20</slf4j.version>
     <assertj.version>3.27.7</assertj.version>
+    <spring-boot-3.version>3.5.16</spring-boot-3.version>
+    <spring-boot-4.version>4.2.0</spring-boot-4.version>
+    <shedlock.version>7.10.1</shedlock.version>
     <postgresql.version>42.7.15</postgresql.version>
   </properties>
 
@@ -134,4 +137,13 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <id>bench</id>
+      <modules>
+        <module>bench</module>
+      </modules>
+    </profile>
+  </profiles>
 </project>

@@ -276,6 +276,9 @@ final class Call {
 
     private void onLate() {
         Target target = latest.batch.target;
+        if (latest.waits && target.streaming == Target.Streaming.YES) {
+            target.streaming = Target.Streaming.UNKNOWN; // the proxy may have been changed to buffer
+        }
         if (!latest.waits || !waits()) {
             var silence = new IOException(target + " does not answer");
             // A refusal says more of what is wrong than a later silence does.

@@ -17,6 +17,8 @@ final class Claim {
     /** After this long without a release, the claim's lease has run out, or its session's renewals will find it. */
     private static final long MIN_BACKGROUND_RELEASE = 60 * SECOND;
 
+    private static final long REFUSED_RELEASE_GAP = 2 * SECOND;
+
     final Client client;
     final String id = Ids.next();
     final ClaimSpec spec;
@@ -238,8 +240,19 @@ final class Claim {
     }
 
     private void releaseInBackground() {
-        var budget = Call.Budget.within(Math.max(MIN_BACKGROUND_RELEASE, lease.ttl));
-        client.call("release", idField(), budget, released -> endRelease()).start();
+        releaseWithin(Call.Budget.within(Math.max(MIN_BACKGROUND_RELEASE, lease.ttl)), this::endRelease);
+    }
+
+    /** After a refused key or certificate it tries on, but lets the owner go ahead and be told of the refusal. */
+    private void releaseWithin(Call.Budget budget, Runnable onFirstOutcome) {
+        Consumer<Outcome> onDone = released -> {
+            onFirstOutcome.run();
+            long retryAt = Clock.now() + REFUSED_RELEASE_GAP;
+            if (!released.isOk() && !released.isRefused("ended") && retryAt < budget.deadline() && !client.isClosed()) {
+                client.loop.timer(() -> releaseWithin(budget, () -> {})).set(retryAt);
+            }
+        };
+        client.call("release", idField(), budget, onDone).start();
     }
 
     private Json idField() {

@@ -1,5 +1,7 @@
 package io.github.picketlock;
 
+import java.util.List;
+
 /**
  * How a call ended: with a result, with the cluster's refusal, or with neither if it ran out of time.
  *
@@ -49,17 +51,24 @@ record Outcome(Json result, Json refusal, long sentAt, boolean uncertain, Throwa
             return uncertain ? unavailable(denied) : denied;
         }
         return switch (code) {
-            case "busy" ->
-                new LockBusyException(
-                        message,
-                        refusal.list("holders", Json.class).stream()
-                                .map(Holder::new)
-                                .toList());
+            case "busy" -> busy(message);
             case "deadlock" -> new DeadlockException(message);
             case "ended" -> new LockLostException(endReason(), message, null);
             case "stale_token" -> new StaleTokenException(message);
             default -> new PicketException(code, message);
         };
+    }
+
+    private LockBusyException busy(String message) {
+        List<Holder> holders =
+                refusal.list("holders", Json.class).stream().map(Holder::new).toList();
+        // The cluster's message for a repeated acquire speaks of ids, which the caller never saw.
+        boolean repeated = uncertain && !holders.isEmpty();
+        return new LockBusyException(
+                repeated
+                        ? refusal.text("lock") + " is held by " + holders.get(0).label()
+                        : message,
+                holders);
     }
 
     private PicketUnavailableException unavailable(Throwable why) {
