@@ -70,6 +70,7 @@ func (f *fenceFlags) run(cmd *cobra.Command, _ []string) error {
 	f.config.Log = f.logger(log)
 	slog.SetDefault(f.config.Log) // where the Guard reports a repair
 	if f.validate {
+		f.cluster.onWarning = func(err error) { f.config.Log.Warn(err.Error()) }
 		cluster, err := f.cluster.dial()
 		if err != nil {
 			return err
