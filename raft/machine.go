@@ -121,15 +121,17 @@ func (m *machine) StoreConfiguration(index uint64, _ hraft.Configuration) {
 	m.applied = index
 }
 
+// Snapshot copies almost nothing. Persist copies the state in slices, taking mu
+// for each, while entries go on applying.
 func (m *machine) Snapshot() (hraft.FSMSnapshot, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if m.broken {
 		return nil, errBroken
 	}
 	m.entriesSince.Store(0)
 	m.bytesSince.Store(0)
-	return &snapshot{m, m.applied, m.state.Snapshot()}, nil
+	return &snapshot{m, m.applied, m.state.BeginSnapshot(&m.mu)}, nil
 }
 
 // snapshot is stored as the applied index, in 8 bytes, and then the state.
@@ -148,7 +150,7 @@ func (s *snapshot) Persist(sink hraft.SnapshotSink) error {
 	return err
 }
 
-func (*snapshot) Release() {}
+func (s *snapshot) Release() { s.state.Close() }
 
 func (m *machine) Restore(r io.ReadCloser) error {
 	var applied uint64

@@ -1,14 +1,18 @@
 package raft
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	hraft "github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/picketlock/picket/fsm"
@@ -61,5 +65,53 @@ func TestNodeWhoseStateDiffersSaysSo(t *testing.T) {
 	}
 	if line := <-logs[odd.Name()]; !strings.Contains(line, "state differs") {
 		t.Errorf("the log has %q", line)
+	}
+}
+
+// applyingSink applies entries to a machine while its snapshot is being written.
+type applyingSink struct {
+	hraft.SnapshotSink
+	data  bytes.Buffer
+	apply func()
+}
+
+func (s *applyingSink) Write(p []byte) (int, error) {
+	s.apply()
+	return s.data.Write(p)
+}
+
+func TestEntriesApplyWhileASnapshotIsWritten(t *testing.T) {
+	const locks = 5000
+	newTestMachine := func() *machine {
+		return newMachine(func(err error) { t.Error(err) }, func(uint64) { t.Error("a mismatch") })
+	}
+	m := newTestMachine()
+	apply := func(entry fsm.Entry) {
+		entry.Term, entry.Format, entry.Budget, entry.MaxClaims = 1, fsm.MaxFormat, 2*locks, 2*locks
+		m.Apply(&hraft.Log{Index: m.appliedIndex() + 1, Term: 1, Data: entry.Encode()})
+	}
+	apply(fsm.Entry{Open: true})
+	var commands []fsm.Command
+	for i := range locks {
+		commands = append(commands, acquire(fmt.Sprint(i), fmt.Sprint("lock/", i)))
+	}
+	apply(fsm.Entry{Commands: commands})
+	index, digest := m.appliedIndex(), m.state.Digest()
+
+	snap, released := must.Get(m.Snapshot()), 0
+	sink := &applyingSink{apply: func() {
+		released++
+		apply(fsm.Entry{Commands: []fsm.Command{{Op: fsm.OpRelease, ID: fmt.Sprint(locks - released)}}})
+	}}
+	must.Do(t, snap.Persist(sink))
+	snap.Release()
+
+	restored := newTestMachine()
+	must.Do(t, restored.Restore(io.NopCloser(&sink.data)))
+	if restored.applied != index || restored.state.Digest() != digest || restored.format() != fsm.MaxFormat {
+		t.Errorf("the snapshot has %d holders at entry %d, want %d at %d", restored.state.Stats().Holders, restored.applied, locks, index)
+	}
+	if holders := m.state.Stats().Holders; released < 2 || holders != locks-released {
+		t.Errorf("after %d releases there are %d holders", released, holders)
 	}
 }
