@@ -1,7 +1,6 @@
 package raft
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -10,55 +9,8 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/clock"
-	"github.com/picketlock/picket/raft/internal/nodeid"
 	"github.com/picketlock/picket/raft/internal/peernet"
-	"github.com/picketlock/picket/raft/internal/proposer"
 )
-
-// monitorMembers runs on the leader. It promotes a non-voter that has every entry
-// that was committed at the previous check, and logs who stops or starts answering.
-func (mm *memberManager) monitorMembers(ctx context.Context) {
-	var committed uint64
-	var led *View
-	var since time.Time
-	absent := map[hraft.ServerID]bool{}
-	for ; clock.Sleep(ctx, monitorInterval); committed = mm.raft.CommitIndex() {
-		view := mm.leader.view()
-		if !view.Local() || view != led {
-			led, since = view, time.Now()
-			continue
-		}
-		for _, m := range mm.raft.members() {
-			if m.ID == mm.raft.id {
-				continue
-			}
-			c := mm.contact(m.ID)
-			if m.Suffrage != hraft.Voter && mm.reachable(c) && c.Term == view.term && c.Match >= committed {
-				mm.promote(ctx, m)
-			}
-			gone := c.Failure != nil && time.Since(c.Answered) > warnAfter && time.Since(since) > warnAfter
-			if gone && !absent[m.ID] {
-				absent[m.ID] = true
-				mm.config.Log.Warn("a member does not answer", "member", nodeid.Name(m.ID), "error", c.Failure)
-			} else if absent[m.ID] && mm.reachable(c) {
-				delete(absent, m.ID)
-				mm.config.Log.Info("a member answers again", "member", nodeid.Name(m.ID))
-			}
-		}
-	}
-}
-
-func (mm *memberManager) promote(ctx context.Context, m hraft.Server) {
-	err := mm.change(ctx, func(ctx context.Context) error {
-		if !slices.Contains(mm.raft.members(), m) {
-			return ErrNotApplied // it was removed meanwhile
-		}
-		return awaitChange(ctx, mm.raft.AddVoter(m.ID, m.Address, 0, proposer.CommitTimeout))
-	})
-	if err == nil {
-		mm.config.Log.Info("a member has caught up, and votes", "member", nodeid.Name(m.ID))
-	}
-}
 
 func (mm *memberManager) reachable(c peernet.Contact) bool {
 	return c.Failure == nil && time.Since(c.Answered) < max(time.Second, 2*mm.config.ElectionTimeout)
