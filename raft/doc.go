@@ -12,7 +12,8 @@
 //	leaderTracker  publishes the View, and runs a proposer while this node leads
 //	proposer       one term's queue, clock, parked requests and watches
 //	joiner         bootstraps a cluster or joins one, and decides readiness
-//	memberManager  on the leader: adds and removes members, transfers leadership
+//	memberManager  on the leader: adds and removes members, transfers leadership,
+//	               and switches the cluster to a new format (upgrade.go)
 //
 // Three rules hold throughout. Nothing is answered from one node's own state
 // alone: a read waits for a commit, as a write does. A change that may have

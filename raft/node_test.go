@@ -165,3 +165,23 @@ func TestCommandThatCannotBeDecodedNeverReachesTheLog(t *testing.T) {
 	must.Do(t, n.Close())
 	commitOne(t, open(t, testConfig(dir)))
 }
+
+func TestWatchWakesOnANewValue(t *testing.T) {
+	n := awaitReady(t, open(t, testConfig(t.TempDir())))
+	must.Do(t, submit(n, acquire("holder", "a")).Err)
+	done := make(chan *Request, 1)
+	n.Submit([]*Request{{Done: done}})
+	(<-done).Watch("a", n.Status().Revision, time.Hour)
+	must.Do(t, submit(n, fsm.Command{Op: fsm.OpRenew, ID: "holder"}).Err)
+	commitOne(t, n)
+	if len(done) > 0 {
+		t.Fatal("a plain renewal woke the watch")
+	}
+	must.Do(t, submit(n, fsm.Command{Op: fsm.OpRenew, ID: "holder", Change: fsm.Change{Seq: 1, Value: new("v")}}).Err)
+	select {
+	case req := <-done:
+		must.Do(t, req.Err)
+	case <-time.After(testcluster.Patience):
+		t.Fatal("the watch did not wake")
+	}
+}

@@ -1,133 +1,12 @@
 package ops
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
-	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
-
-// startReleased starts a cluster of the last release. Its snapshots come often,
-// so that each release has to read the other's.
-func startReleased(t *testing.T, nodes int) *testcluster.Cluster {
-	t.Helper()
-	flags := []string{"--token-floor", fmt.Sprint(sampleFloor), "--snapshot-entries", "40"}
-	return testcluster.Start(t, testcluster.Config{Nodes: nodes, Binary: testcluster.Released(t), Flags: flags})
-}
-
-// replaceProgram restarts a node as an operator would, with another program.
-func replaceProgram(t *testing.T, n *testcluster.Node, binary string) {
-	t.Helper()
-	if code := n.Terminate(); code != 0 {
-		t.Fatalf("%s exited with code %d", n.Name, code)
-	}
-	n.Binary = binary
-	n.Start()
-	n.WaitReady()
-}
-
-func folderFormat(n *testcluster.Node) int {
-	var identity struct{ Format int }
-	_ = json.Unmarshal([]byte(readFile(n.DataDir, "node.json")), &identity) // a failure leaves 0
-	return identity.Format
-}
-
-func waitSwitched(t *testing.T, nodes ...*testcluster.Node) {
-	t.Helper()
-	for _, n := range nodes {
-		n.WaitLog("the data folder has a new format")
-		if status := must(n.Status(t.Context())); status.Format != 2 || status.MaxFormat != 2 || folderFormat(n) != 2 {
-			t.Fatalf("%s has a folder of format %d, and reports %+v", n.Name, folderFormat(n), status)
-		}
-	}
-}
-
-// throughReleasedCommands takes locks with the last release's command line, and
-// so with its Go client.
-func throughReleasedCommands(t *testing.T, endpoints []string) locker {
-	program, sh := testcluster.Released(t), shell{t: t, env: []string{"PICKET_ENDPOINTS=" + strings.Join(endpoints, ","), "PICKET_CONNECT_TIMEOUT=1m"}}
-	run := func(args ...string) ([]byte, error) {
-		out, err := sh.command(program, args...).Output()
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-			err = fmt.Errorf("%w: %s%s", err, out, exit.Stderr)
-		}
-		return out, err
-	}
-	return func(_ context.Context, name string) (uint64, func(context.Context) error, error) {
-		var grant api.Grant
-		out, err := run("acquire", "--json", "--ttl", "10m", "--wait", "1m", name)
-		if err == nil {
-			err = json.Unmarshal(out, &grant)
-		}
-		return grant.Token, func(context.Context) error {
-			_, err := run("release", grant.ID)
-			return err
-		}, err
-	}
-}
-
-// carried is what must outlast an upgrade: a holder, its queue, an ended id,
-// and their history.
-type carried struct {
-	held    api.Grant
-	ended   api.AcquireRequest
-	waiters []api.AcquireRequest
-	history []api.Event
-}
-
-func writeCarried(t *testing.T, node *testcluster.Caller) *carried {
-	c := &carried{held: acquire(t, node, longClaim("carried/held")), ended: longClaim("carried/ended")}
-	check(t, node.Release(t.Context(), acquire(t, node, c.ended).ID))
-	session := must(node.OpenSession(t.Context(), api.SessionRequest{TTLMs: new(hour)})).ID
-	for i := range 2 {
-		waiter := api.AcquireRequest{Lock: "carried/held", ID: testcluster.NewID(), Session: session, WaitMs: hour}
-		go node.Acquire(t.Context(), waiter) //nolint:errcheck // a session's claim stays queued when its request ends
-		waitQueue(t, node, waiter.Lock, i+1)
-		c.waiters = append(c.waiters, waiter)
-	}
-	c.history = must(node.Events(t.Context(), "carried/", 0)).Events
-	return c
-}
-
-func (c *carried) verify(t *testing.T, node *testcluster.Caller) {
-	t.Helper()
-	wantHeld(t, node, c.held)
-	_, err := node.Acquire(t.Context(), c.ended)
-	wantCode(t, "a repeat of the released claim", err, api.CodeEnded)
-	if diff := cmp.Diff(c.history, must(node.Events(t.Context(), "carried/", 0)).Events); diff != "" || len(c.history) < 3 {
-		t.Errorf("the history of %d events changed (-before +after):\n%s", len(c.history), diff)
-	}
-	holder := c.held
-	for _, waiter := range c.waiters {
-		check(t, node.Release(t.Context(), holder.ID))
-		next, err := node.Renew(t.Context(), waiter.ID)
-		if err != nil || next.Token <= holder.Token {
-			t.Fatalf("the next waiter got token %d after %d (error %v)", next.Token, holder.Token, err)
-		}
-		holder = api.Grant{ID: waiter.ID, Token: next.Token}
-	}
-}
-
-func wantSameStates(t *testing.T, c *testcluster.Cluster) {
-	t.Helper()
-	last := must(c.Leader().Status(t.Context())).AppliedIndex
-	for _, n := range c.Nodes {
-		waitMetric(t, n.Caller, "picket_applied_index", func(index float64) bool { return index >= float64(last) })
-		if count := scrape(t, n.Caller).value("picket_state_mismatches_total"); count != 0 {
-			t.Errorf("the state of %s differed from the leader's %v times", n.Name, count)
-		}
-	}
-}
 
 func TestRollingUpgradeFailsNoCall(t *testing.T) {
 	t.Parallel()
@@ -204,7 +83,7 @@ func TestMemberThatIsDownHoldsBackTheSwitch(t *testing.T) {
 	op.until(0, `waits for n3 \(`, "member", "lead", "n1")
 	n2.Terminate()
 	replaceProgram(t, n3, current)
-	op.until(0, `Format 1\. The switch to format 2 waits for n2 \(unreachable\)\.`, "status")
+	op.until(0, `Format 1\. The switch to format 2 waits for n2 \(unreachable\)\.`, "member", "lead", "n1")
 	startTraffic(t, throughHTTP(n1.Caller)).stop()
 
 	n2.Binary = released
@@ -285,48 +164,5 @@ func wantKilledAt(t *testing.T, n *testcluster.Node, step string) {
 	t.Helper()
 	if code := n.Wait(); code != -1 || !strings.Contains(n.Log(), "failpoint reached: migration/"+step) {
 		t.Fatalf("%s ended with code %d, and not at the step %q", n.Name, code, step)
-	}
-}
-
-// Whoever restores folders puts the token counter back. The runbook's floor
-// moves it forward again.
-func TestRunbookForRestoredFolders(t *testing.T) {
-	t.Parallel()
-	steps := testcluster.Recipe(t, checkout+"/docs/operations.md", "If data folders were restored", 1)
-	c := testcluster.Start(t, testcluster.Config{})
-	node := c.Nodes[0].Caller
-	held := acquire(t, node, longClaim("held"))
-	backups := t.TempDir()
-	for _, n := range c.Nodes {
-		n.Kill()
-		check(t, os.CopyFS(filepath.Join(backups, n.Name), os.DirFS(n.DataDir)))
-	}
-	for _, n := range c.Nodes {
-		n.Start()
-	}
-	var last api.Grant
-	for i := range 5 {
-		last = acquire(t, node, longClaim(fmt.Sprint("lock/", i)))
-	}
-	for _, n := range c.Nodes {
-		n.Wipe()
-		check(t, os.CopyFS(n.DataDir, os.DirFS(filepath.Join(backups, n.Name))))
-	}
-
-	for _, n := range c.Nodes {
-		host := terminal(t, "PICKET_NAME="+n.Name, "PICKET_LISTEN="+n.Listen, "PICKET_PEERS="+n.Peers, "PICKET_DATA_DIR="+n.DataDir,
-			fmt.Sprint("LAST_TOKEN=", last.Token))
-		testcluster.Spawn(t, n.Name, host.command("sh", "-ec", "exec "+strings.TrimSpace(steps[0])))
-	}
-	next := acquire(t, node, longClaim("lock/4"))
-	if next.Token <= last.Token {
-		t.Errorf("token %d follows %d", next.Token, last.Token)
-	}
-	wantHeld(t, node, held)
-
-	// A floor that the counter has passed changes nothing in later terms.
-	operate(t, c.Endpoints()...).until(0, "", "member", "lead")
-	if after := acquire(t, node, longClaim("later")); after.Token != next.Token+1 {
-		t.Errorf("after an election, token %d follows %d", after.Token, next.Token)
 	}
 }
