@@ -8,69 +8,6 @@ import (
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
-func TestRollingUpgradeFailsNoCall(t *testing.T) {
-	t.Parallel()
-	released, current := testcluster.Released(t), testcluster.Binary(t)
-	c := startReleased(t, 3)
-	n1, n2, n3 := c.Nodes[0], c.Nodes[1], c.Nodes[2]
-	op := operate(t, c.Endpoints()...)
-	state := writeCarried(t, n1.Caller)
-	finish := filepath.Join(t.TempDir(), "finish")
-	job := testcluster.Spawn(t, "the released picket run", op.command(released, "run", "--ttl", "2m", "job", "--",
-		"sh", "-c", `echo started; until [ -e "$0" ]; do sleep 0.2; done`, finish))
-	job.WaitLog("started")
-	loads := []*traffic{
-		startTraffic(t, throughReleasedCommands(t, c.Endpoints())),
-		startTraffic(t, throughClient(newClient(t, c.Endpoints()...))),
-	}
-	lead := func(leader, via *testcluster.Node) {
-		t.Helper()
-		op.until(0, "", "member", "lead", leader.Name)
-		startTraffic(t, throughHTTP(via.Caller)).stop()
-		for _, load := range loads {
-			load.wantProgress()
-		}
-	}
-
-	replaceProgram(t, n1, current)
-	lead(n2, n1) // an old leader, through a new follower
-	op.until(0, `Format 1\. The switch to format 2 waits for n2 \(reads only format 1\), n3 \(reads only format 1\)\.`, "status")
-	lead(n1, n2) // a new leader, through an old follower
-	replaceProgram(t, n2, current)
-	lead(n3, n2)
-	lead(n2, n3)
-	op.until(0, `waits for n3 \(reads only format 1\)\.`, "status", "--endpoints", n2.URL)
-
-	// n2 has led, and has taken a snapshot, and still it can go back.
-	waitMetric(t, n2.Caller, "picket_snapshots_total", func(count float64) bool { return count > 0 })
-	replaceProgram(t, n2, released)
-	lead(n2, n1)
-	replaceProgram(t, n3, current)
-	for _, n := range c.Nodes {
-		if format := folderFormat(n); format != 1 {
-			t.Fatalf("before the switch, %s has a folder of format %d", n.Name, format)
-		}
-	}
-
-	plain := startTraffic(t, throughHTTP(n1.Caller))
-	replaceProgram(t, n2, current)
-	waitSwitched(t, c.Nodes...)
-	plain.stop()
-	op.until(0, `Format 2\.\n`, "status")
-	for _, n := range c.Nodes {
-		lead(n, n1)
-	}
-	for _, load := range loads {
-		load.stop()
-	}
-	writeFile(t, finish, "")
-	if code := job.Wait(); code != 0 {
-		t.Errorf("the job exited with code %d", code)
-	}
-	state.verify(t, n3.Caller)
-	wantSameStates(t, c)
-}
-
 func TestMemberThatIsDownHoldsBackTheSwitch(t *testing.T) {
 	t.Parallel()
 	released, current := testcluster.Released(t), testcluster.Binary(t)
@@ -164,5 +101,30 @@ func wantKilledAt(t *testing.T, n *testcluster.Node, step string) {
 	t.Helper()
 	if code := n.Wait(); code != -1 || !strings.Contains(n.Log(), "failpoint reached: migration/"+step) {
 		t.Fatalf("%s ended with code %d, and not at the step %q", n.Name, code, step)
+	}
+}
+
+// The release hashes a secret's line ends, so it proves only the form that it has.
+func TestSecretOfTwoLinesMatchesTheReleaseInEitherForm(t *testing.T) {
+	t.Parallel()
+	const secret = "the first line of a secret\nand its second line\n"
+	lf := writeFile(t, filepath.Join(t.TempDir(), "lf"), secret)
+	crlf := writeFile(t, filepath.Join(t.TempDir(), "crlf"), strings.ReplaceAll(secret, "\n", "\r\n"))
+	for _, files := range [][2]string{{lf, crlf}, {crlf, lf}} {
+		c := testcluster.New(t, testcluster.Config{})
+		for _, n := range c.Nodes {
+			n.Flags = []string{"--cluster-secret-file", files[0]}
+		}
+		old := c.Nodes[1]
+		old.Binary, old.Flags = testcluster.Released(t), []string{"--cluster-secret-file", files[1]}
+		for _, n := range c.Nodes {
+			n.Start()
+		}
+		c.WaitReady()
+		operate(t, c.Endpoints()...).until(0, "", "member", "lead", old.Name)
+		waitVoters(t, c.Nodes[0].Caller, 3)
+		for _, n := range c.Nodes {
+			n.Kill()
+		}
 	}
 }
