@@ -37,6 +37,16 @@ const (
 	ReasonUnknown      Reason = "unknown"   // the cluster does not know the id
 )
 
+// Quota names a quota of an API key.
+type Quota string
+
+// The quotas.
+const (
+	QuotaClaims Quota = "claims"
+	QuotaWaits  Quota = "waits"
+	QuotaRate   Quota = "rate"
+)
+
 // ErrorReply is the body of every reply that is not a success.
 type ErrorReply struct {
 	Error *Error `json:"error"`
@@ -62,6 +72,8 @@ type Error struct {
 	// Cycle goes with deadlock. Each step waits for the next, the last for the
 	// first.
 	Cycle []CycleStep `json:"cycle,omitempty"`
+	// Quota goes with overloaded, if the caller's key has used up a quota.
+	Quota Quota `json:"quota,omitempty"`
 }
 
 // CycleStep is one waiting claim of a deadlock. A step on a lock that the

@@ -89,7 +89,7 @@ func (s *State) grantOrQueue(c *claim, cmd *Command) Result {
 	if !free && cmd.Wait == 0 {
 		return s.refuse(cmd, outcomeBusy, s.busy(c.locks[blocker]))
 	}
-	if err := s.checkLimits(c); err != nil {
+	if err := s.checkLimits(c, cmd); err != nil {
 		return Result{Refusal: err}
 	}
 	if err := s.checkDeadlock(c, free); err != nil {
@@ -132,7 +132,7 @@ func (s *State) reenter(c *claim, cmd *Command) Result {
 			return s.refuse(cmd, outcomeBusy, s.busy(l))
 		}
 	}
-	if err := s.checkLimits(c); err != nil {
+	if err := s.checkLimits(c, cmd); err != nil {
 		return Result{Refusal: err}
 	}
 	s.insert(c)
@@ -140,7 +140,10 @@ func (s *State) reenter(c *claim, cmd *Command) Result {
 	return c.granted()
 }
 
-func (s *State) checkLimits(c *claim) *api.Error {
+func (s *State) checkLimits(c *claim, cmd *Command) *api.Error {
+	if err := s.checkQuota(c, cmd); err != nil {
+		return err
+	}
 	if s.holders+s.waiters >= s.entry.MaxClaims {
 		return overloaded("the cluster has its limit of %d claims (--max-claims)", s.entry.MaxClaims)
 	}
@@ -157,7 +160,7 @@ func (s *State) checkLimits(c *claim) *api.Error {
 			return overloaded("%s has its limit of %d claims", l.name, maxLockClaims)
 		}
 	}
-	return nil
+	return s.checkGrowth(c.key, c.usage())
 }
 
 // insert makes a claim from newClaim, and its locks, part of the state.
@@ -173,7 +176,7 @@ func (s *State) insert(c *claim) {
 
 // refuse remembers a refusal, so that a late copy of the request gets it too.
 func (s *State) refuse(cmd *Command, how outcome, err *api.Error) Result {
-	s.tombstones.add(claimID, cmd.ID, ending{how, cmd.fingerprint()}, s.now)
+	s.addTombstone(cmd.Caller.Key, claimID, cmd.ID, ending{how, cmd.fingerprint()})
 	return Result{Refusal: err}
 }
 

@@ -3,6 +3,7 @@ package fsm
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -17,6 +18,7 @@ func (s *State) Check() error {
 	}
 	ck.claims(s, all)
 	ck.sessions(s)
+	ck.ledger(s, all)
 	for i, d := range s.deadlines.heap {
 		ck.that(int(d.of.ownTimer().slot) == i+1 && !s.deadlines.heap.Less(i, (i-1)/2), "the deadline heap is out of order at %d", i)
 	}
@@ -117,6 +119,17 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 	ck.that(waiters == s.waiters && len(all)-waiters == s.holders && live == len(s.claims) && len(all)-live == len(s.minHolds), "the claims are miscounted")
 	ck.that(connected == len(s.connected), "%d waiters are connected, not %d", connected, len(s.connected))
 	ck.that(timers+s.sessions.Len() == len(s.deadlines.heap), "the heap has %d deadlines", len(s.deadlines.heap))
+}
+
+func (ck *checker) ledger(s *State, all map[*claim]bool) {
+	want := ledger{byKey: map[string]usage{}}
+	for c := range all {
+		want.charge(c.key, c.usage(), 1)
+	}
+	for _, sess := range s.sessions.Values() {
+		want.charge(sess.key, sess.usage(), 1)
+	}
+	ck.that(want.total == s.ledger.total && maps.Equal(want.byKey, s.ledger.byKey), "the keys' usage is %v, not %v", s.ledger, want)
 }
 
 func (ck *checker) sessions(s *State) {

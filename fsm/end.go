@@ -48,7 +48,7 @@ func (s *State) endIfOverdue(c *claim) bool {
 // Invariant: an id that leaves s.claims gets a tombstone in the same step.
 func (s *State) end(c *claim, why cause) {
 	s.saveClaim(c)
-	s.tombstones.add(claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID(), c.permits)}, s.now)
+	s.addTombstone(c.key, claimID, c.id, ending{why.how, fingerprint(c.names(), c.shared, c.sessionID(), c.permits)})
 	s.unregister(c)
 	ev := event{kind: eventEnded, cause: why, took: s.now - c.began}
 
@@ -61,7 +61,9 @@ func (s *State) end(c *claim, why cause) {
 		ev.kind = eventLeft
 	} else if minEnd := c.began + c.minHold; !s.due(minEnd) && why.how != outcomeRevoked {
 		s.work += len(c.locks)
+		s.ledger.charge(c.key, c.usage(), -1)
 		c.phase, c.until = inMinHold, minEnd
+		s.ledger.charge(c.key, c.usage(), 1)
 		s.minHolds[c] = struct{}{}
 		s.deadlines.schedule(c)
 		ev.minHoldLeft = minEnd - s.now
@@ -88,7 +90,7 @@ func (s *State) release(cmd *Command) Result {
 		s.end(c, cause{how: outcomeReleased})
 		return Result{}
 	}
-	switch how := s.tombstones.tombstone(claimID, cmd.ID, s.now); how {
+	switch how := s.tombstone(cmd, claimID); how {
 	case outcomeReleased, outcomeBusy, outcomeDeadlock:
 		return Result{}
 	default:
@@ -104,7 +106,7 @@ func (s *State) revoke(cmd *Command) Result {
 		if s.revokeToken(cmd) {
 			end.how = outcomeRevoked
 		}
-		s.tombstones.add(revokeID, cmd.ID, end, s.now)
+		s.addTombstone(cmd.Caller.Key, revokeID, cmd.ID, end)
 	}
 	switch {
 	case end.fingerprint != sum:

@@ -39,6 +39,11 @@ type Entry struct {
 	// Digest is the leader's State.Digest before this entry, or zero. No rule
 	// reads it, and format 1 does not store it.
 	Digest uint64
+
+	// These limits apply from format 2 on, and zero turns each off. MaxBytes bounds
+	// the size of the claims and sessions. KeyShare divides MaxBytes and MaxClaims
+	// among keys: a key may have at most this many times what it leaves free.
+	MaxBytes, KeyShare int
 }
 
 // Op says what a Command does. The numbers are stored: never change one.
@@ -96,6 +101,9 @@ type Command struct {
 	Permits int32
 	// Change is zero for a plain renewal. Anything else needs format 2.
 	Change Change
+	// ClaimQuota is the most claims that the caller's key may have, or zero. It
+	// applies to an acquire, from format 2 on.
+	ClaimQuota int
 }
 
 // Change is a new TTL or value, or both, that a renewal gives to a holder.

@@ -67,8 +67,10 @@ func (c *codec) entry(e *Entry) {
 		number(c, &e.HoldOff)
 	}
 	list(c, &e.Commands, (*codec).command)
-	if c.format >= 2 { // format 1 may drop the digest, since no rule reads it
+	if c.format >= 2 { // format 1 drops these, since none of its rules reads them
 		optionalNumber(c, 1, &e.Digest)
+		optionalNumber(c, 2, &e.MaxBytes)
+		optionalNumber(c, 3, &e.KeyShare)
 	}
 	c.endRecord()
 }
@@ -96,6 +98,9 @@ func (c *codec) command(cmd *Command) {
 		number(c, &cmd.MinHold)
 		number(c, &cmd.MaxHold)
 		c.permits(1, &cmd.Permits)
+		if c.format >= 2 { // format 1 has no quotas
+			optionalNumber(c, 2, &cmd.ClaimQuota)
+		}
 	case OpRenew:
 		c.change(&cmd.Change)
 	case OpRevoke:

@@ -11,6 +11,11 @@ import (
 const (
 	maxEvents     = 100_000
 	maxEventBytes = 64 << 20 // of names and other text
+	// maxEventNames applies from format 2 on. A short name takes more memory than
+	// its text.
+	maxEventNames = 1_000_000
+	// maxDroppedBytes bounds the dropped events that the slice's array still points to.
+	maxDroppedBytes = 8 << 20
 )
 
 // eventKind numbers are stored.
@@ -59,15 +64,26 @@ type history struct {
 	revision uint64 // that of the last event
 	events   []*event
 	bytes    int
+	names    int
+	dropped  int // bytes, since the slice was last copied
 }
 
 func (h *history) add(e *event) {
 	h.revision++
 	h.events = append(h.events, e)
 	h.bytes += e.size()
+	h.names += len(e.locks)
 	for len(h.events) > maxEvents || h.bytes > maxEventBytes {
-		h.bytes -= h.events[0].size()
-		h.events = h.events[1:]
+		h.dropOldest()
+	}
+}
+
+func (h *history) dropOldest() {
+	const nameOverhead = 32
+	size, names := h.events[0].size(), len(h.events[0].locks)
+	h.bytes, h.names, h.events = h.bytes-size, h.names-names, h.events[1:]
+	if h.dropped += size + names*nameOverhead; h.dropped > maxDroppedBytes {
+		h.events, h.dropped = slices.Clone(h.events), 0
 	}
 }
 
@@ -85,6 +101,9 @@ func (s *State) record(c *claim, e event) {
 	e.wall, e.token, e.shared, e.permits = s.entry.Wall, c.token, c.shared, c.permits
 	e.locks, e.label, e.owner = c.names(), c.label, c.ownerName()
 	s.history.add(&e)
+	for s.format >= 2 && s.history.names > maxEventNames {
+		s.history.dropOldest()
+	}
 	for _, l := range c.locks {
 		s.saveLock(l)
 		l.revision = s.history.revision
@@ -112,14 +131,26 @@ func (s *State) Events(after uint64) (events iter.Seq[api.Event], complete bool)
 // ChangedSince reports whether a lock may have changed after a revision. For
 // a free lock only the history can tell, and past its end the answer is yes.
 func (s *State) ChangedSince(name string, revision uint64) bool {
+	changed, search := s.ChangedSinceLater(name, revision)
+	return changed || search != nil && search()
+}
+
+// ChangedSinceLater is ChangedSince in constant time. If only a search of the
+// history can tell, it returns false and that search, which needs no lock.
+func (s *State) ChangedSinceLater(name string, revision uint64) (changed bool, search func() bool) {
 	if revision > s.history.revision {
-		return true // it is from another cluster
+		return true, nil // it is from another cluster
 	}
 	if l, ok := s.locks.Get(name); ok {
-		return l.revision > revision
+		return l.revision > revision, nil
 	}
 	events, complete := s.history.since(revision)
-	return !complete || slices.ContainsFunc(events, func(e *event) bool { return slices.Contains(e.locks, name) })
+	if !complete || len(events) == 0 {
+		return !complete, nil
+	}
+	return false, func() bool {
+		return slices.ContainsFunc(events, func(e *event) bool { return slices.Contains(e.locks, name) })
+	}
 }
 
 func (e *event) view(revision uint64) api.Event {

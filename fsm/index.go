@@ -23,6 +23,7 @@ func (s *State) unregister(c *claim) {
 func (s *State) attach(c *claim) {
 	s.work += len(c.locks)
 	s.claimSum += c.digest()
+	s.ledger.charge(c.key, c.usage(), 1)
 	if c.phase == waiting {
 		s.waiters++
 		for _, l := range c.locks {
@@ -46,6 +47,7 @@ func (s *State) attach(c *claim) {
 func (s *State) detach(c *claim) {
 	s.work += len(c.locks)
 	s.claimSum -= c.digest()
+	s.ledger.charge(c.key, c.usage(), -1)
 	if c.phase == waiting {
 		s.waiters--
 		s.block(c, noBlocker)

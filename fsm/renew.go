@@ -26,6 +26,11 @@ func (s *State) renew(cmd *Command) Result {
 		// Success with this number in the reply would acknowledge a lost change.
 		return Result{Refusal: seqReused(change.Seq)}
 	}
+	if change.Seq > c.changeSeq && change.Value != nil {
+		if err := s.checkGrowth(c.key, usage{bytes: len(*change.Value) - len(c.value)}); err != nil {
+			return Result{Refusal: err}
+		}
+	}
 
 	s.saveClaim(c)
 	isNew := change.Seq > c.changeSeq
@@ -60,6 +65,7 @@ func (s *State) finishChange(c *claim, change Change) {
 	c.changeSeq = change.Seq
 	s.claimSum += c.digest()
 	if change.Value != nil {
+		s.ledger.charge(c.key, usage{bytes: len(*change.Value) - len(c.value)}, 1)
 		c.value = *change.Value
 		s.record(c, event{kind: eventUpdated})
 	}

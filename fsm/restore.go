@@ -46,6 +46,7 @@ func (s *State) restoreSession(c *codec) {
 	sess := new(session)
 	c.session(&sess.sessionRecord, &sess.arrival)
 	s.sessions.Load(sess.id, sess)
+	s.ledger.charge(sess.key, sess.usage(), 1)
 	s.deadlines.set(sess, sess.until)
 }
 
@@ -91,9 +92,9 @@ func (s *State) restoreDirty(c *codec) {
 }
 
 func (s *State) restoreBucket(c *codec) {
-	var b bucket
-	c.bucket(&b)
-	s.tombstones.buckets = append(s.tombstones.buckets, b)
+	b := new(bucket)
+	c.bucket(b)
+	s.tombstones.addBucket(b)
 	for _, r := range b.records {
 		s.tombstones.index[r.hash] = r.ending
 	}

@@ -102,12 +102,14 @@ func (s *State) openSession(cmd *Command) Result {
 		if s.sessions.Len() >= s.entry.MaxClaims {
 			return Result{Refusal: overloaded("the cluster has its limit of %d sessions (--max-claims)", s.entry.MaxClaims)}
 		}
+		record := sessionRecord{id: cmd.ID, key: cmd.Caller.Key, label: cmd.Label, ttl: cmd.TTL, beganWall: s.entry.Wall}
+		if err := s.checkGrowth(record.key, record.usage()); err != nil {
+			return Result{Refusal: err}
+		}
 		s.work++
 		s.lastArrival++
-		sess = &session{
-			sessionRecord: sessionRecord{id: cmd.ID, key: cmd.Caller.Key, label: cmd.Label, ttl: cmd.TTL, beganWall: s.entry.Wall},
-			timer:         timer{arrival: s.lastArrival},
-		}
+		sess = &session{sessionRecord: record, timer: timer{arrival: s.lastArrival}}
+		s.ledger.charge(sess.key, sess.usage(), 1)
 		s.sessions.Set(sess.id, sess)
 		s.extendSession(sess)
 	}
@@ -123,7 +125,7 @@ func (s *State) closeSession(cmd *Command) Result {
 			return Result{Refusal: forbidden("session")}
 		}
 		s.endSession(sess, outcomeReleased)
-	} else if how := s.tombstones.tombstone(sessionID, cmd.ID, s.now); how != outcomeReleased {
+	} else if how := s.tombstone(cmd, sessionID); how != outcomeReleased {
 		return Result{Refusal: sessionEnded(how)}
 	}
 	return Result{}
@@ -139,7 +141,8 @@ func (s *State) endSession(sess *session, how outcome) {
 	}
 	s.sessions.Delete(sess.id)
 	s.deadlines.clear(sess)
-	s.tombstones.add(sessionID, sess.id, ending{how: how}, s.now)
+	s.ledger.charge(sess.key, sess.usage(), -1)
+	s.addTombstone(sess.key, sessionID, sess.id, ending{how: how})
 	if how == outcomeExpired {
 		s.out.SessionsExpired++
 	}

@@ -60,7 +60,7 @@ func (s *State) Snapshot() *Snapshot {
 // newSnapshot returns a snapshot without its sessions, locks and claims. It
 // shares the tombstones and the events, which are only ever appended to.
 func (s *State) newSnapshot() *Snapshot {
-	snap := &Snapshot{buckets: slices.Clone(s.tombstones.buckets), events: s.history.events}
+	snap := &Snapshot{buckets: s.tombstones.copyBuckets(), events: s.history.events}
 	for _, l := range s.dirty {
 		if !l.idle() {
 			snap.dirty = append(snap.dirty, l.name)

@@ -103,6 +103,9 @@ func (c *codec) bucket(b *bucket) {
 		c.outcome(&r.how)
 		number(c, &r.fingerprint)
 	})
+	if c.optional(1, b.key != "") {
+		c.text(&b.key)
+	}
 	c.endRecord()
 }
 

@@ -37,7 +37,8 @@ type State struct {
 	holders        int                 // with ended claims in a minimum hold
 	waiters        int
 	claimSum       uint64 // of each claim's digest
-	holdingWaiters int    // owners that both hold and wait; with none, no cycle exists
+	ledger         ledger
+	holdingWaiters int // owners that both hold and wait; with none, no cycle exists
 
 	// copiers belong to the snapshots that are open, usually none or one.
 	copiers []*copier
@@ -65,7 +66,8 @@ func New() *State {
 		claims:     map[string]*claim{},
 		minHolds:   map[*claim]struct{}{},
 		connected:  map[*claim]struct{}{},
-		tombstones: tombstoneTable{index: map[uint64]ending{}},
+		tombstones: tombstoneTable{index: map[uint64]ending{}, byKey: map[string]*keyTombstones{}},
+		ledger:     ledger{byKey: map[string]usage{}},
 	}
 }
 

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// An id is remembered for this long, or until this many more have ended.
+	// An id is remembered for tombstoneTTL. Past maxTombstones, the key that has
+	// the most loses its oldest early.
 	tombstoneTTL  = 2 * time.Minute
 	maxTombstones = 1_000_000
 
@@ -54,9 +55,10 @@ type tombstoneRecord struct {
 	ending
 }
 
-// bucket holds ids that ended within bucketSpan of opened. Its records are
-// only appended to, so a snapshot can share them.
+// bucket holds one key's ids that ended within bucketSpan of opened. Its records
+// are only appended to, so a snapshot can share them.
 type bucket struct {
+	key     string // empty with keys off, and in format 1
 	opened  time.Duration
 	records []tombstoneRecord
 }
@@ -66,7 +68,13 @@ type bucket struct {
 // collision can do is refuse a fresh id.
 type tombstoneTable struct {
 	index   map[uint64]ending
-	buckets []bucket // oldest first
+	buckets []*bucket                 // oldest first
+	byKey   map[string]*keyTombstones // of the keys that have a bucket
+}
+
+type keyTombstones struct {
+	buckets []*bucket // oldest first
+	count   int
 }
 
 func hashID(space idSpace, id string) uint64 {
@@ -97,37 +105,87 @@ func (t *tombstoneTable) get(space idSpace, id string) (ending, bool) {
 	return end, ok
 }
 
-// add records an id, unless it is there already, and returns what stands.
-func (t *tombstoneTable) add(space idSpace, id string, end ending, now time.Duration) ending {
-	hash := hashID(space, id)
+// addTombstone records an id, unless it is there already, and returns what stands.
+func (s *State) addTombstone(key string, space idSpace, id string, end ending) ending {
+	t, hash := &s.tombstones, hashID(space, id)
 	if earlier, ok := t.index[hash]; ok {
 		return earlier
 	}
-	if n := len(t.buckets); n == 0 || len(t.buckets[n-1].records) == bucketSize || now >= t.buckets[n-1].opened+bucketSpan {
-		t.buckets = append(t.buckets, bucket{opened: now})
+	if s.format < 2 {
+		key = "" // all keys share one window
 	}
-	last := &t.buckets[len(t.buckets)-1]
-	last.records = append(last.records, tombstoneRecord{hash, end})
+	own := t.byKey[key]
+	if own == nil || len(own.last().records) == bucketSize || s.now >= own.last().opened+bucketSpan {
+		own = t.addBucket(&bucket{key: key, opened: s.now})
+	}
+	own.last().records = append(own.last().records, tombstoneRecord{hash, end})
+	own.count++
 	t.index[hash] = end
 	return end
 }
 
-// tombstone returns how an id that is not live ended. It records an unknown id
-// too: a release can overtake its acquire, which must then not be granted.
-func (t *tombstoneTable) tombstone(space idSpace, id string, now time.Duration) outcome {
-	return t.add(space, id, ending{how: outcomeUnknown}, now).how
+// tombstone returns how a command's id, which is not live, ended. It records an
+// unknown id too: a release can overtake its acquire, which must then not be granted.
+func (s *State) tombstone(cmd *Command, space idSpace) outcome {
+	return s.addTombstone(cmd.Caller.Key, space, cmd.ID, ending{how: outcomeUnknown}).how
+}
+
+func (k *keyTombstones) last() *bucket { return k.buckets[len(k.buckets)-1] }
+
+func (t *tombstoneTable) addBucket(b *bucket) *keyTombstones {
+	own := t.byKey[b.key]
+	if own == nil {
+		own = new(keyTombstones)
+		t.byKey[b.key] = own
+	}
+	own.buckets, own.count = append(own.buckets, b), own.count+len(b.records)
+	t.buckets = append(t.buckets, b)
+	return own
+}
+
+func (t *tombstoneTable) copyBuckets() []bucket {
+	copies := make([]bucket, len(t.buckets))
+	for i, b := range t.buckets {
+		copies[i] = *b
+	}
+	return copies
 }
 
 func (t *tombstoneTable) prune(now time.Duration) {
 	for range min(bucketsPerEntry, len(t.buckets)) {
-		oldest := t.buckets[0]
-		if now < oldest.opened+bucketSpan+tombstoneTTL && len(t.index)-len(oldest.records) < maxTombstones {
-			return
+		b := t.buckets[0]
+		if now < b.opened+bucketSpan+tombstoneTTL {
+			if len(t.index) <= maxTombstones {
+				return
+			}
+			if b = t.largest().buckets[0]; len(t.index)-len(b.records) < maxTombstones {
+				return
+			}
 		}
-		for _, r := range oldest.records {
-			delete(t.index, r.hash)
+		t.drop(b)
+	}
+}
+
+// largest returns the tombstones of the key that has the most. Names break a tie,
+// so that the order of the map does not matter.
+func (t *tombstoneTable) largest() (most *keyTombstones) {
+	for key, own := range t.byKey {
+		if most == nil || own.count > most.count || own.count == most.count && key < most.last().key {
+			most = own
 		}
-		t.buckets[0] = bucket{}
-		t.buckets = t.buckets[1:]
+	}
+	return most
+}
+
+// drop forgets a bucket, which must be its key's oldest.
+func (t *tombstoneTable) drop(b *bucket) {
+	for _, r := range b.records {
+		delete(t.index, r.hash)
+	}
+	i := slices.Index(t.buckets, b)
+	t.buckets = slices.Delete(t.buckets, i, i+1)
+	own := t.byKey[b.key]
+	if own.buckets, own.count = slices.Delete(own.buckets, 0, 1), own.count-len(b.records); len(own.buckets) == 0 {
+		delete(t.byKey, b.key)
 	}
 }

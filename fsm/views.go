@@ -13,6 +13,11 @@ import (
 const (
 	claimsInView = 1000
 	claimsInPage = 10
+	// A page of locks ends once it has pageBytes, and a session's list of claims
+	// once it has sessionViewBytes. itemBytes stands for all of an item but its text.
+	pageBytes        = 1 << 20
+	sessionViewBytes = 8 << 20
+	itemBytes        = 128
 )
 
 // Stats sums up the state.
@@ -20,13 +25,15 @@ type Stats struct {
 	LastToken, Revision               uint64
 	Locks, Holders, Waiters, Sessions int
 	HoldOffMs                         int64
+	// Bytes is the size of the claims and sessions, which Entry.MaxBytes bounds.
+	Bytes int
 }
 
 // Stats takes constant time.
 func (s *State) Stats() Stats {
 	return Stats{
 		LastToken: s.lastToken, Revision: s.history.revision, HoldOffMs: s.msUntil(s.holdOff),
-		Locks: s.locks.Len(), Holders: s.holders, Waiters: s.waiters, Sessions: s.sessions.Len(),
+		Locks: s.locks.Len(), Holders: s.holders, Waiters: s.waiters, Sessions: s.sessions.Len(), Bytes: s.ledger.total.bytes,
 	}
 }
 
@@ -50,24 +57,36 @@ func (s *State) Lock(name string) api.LockView {
 }
 
 // Locks lists up to limit locks after a name, under the prefixes. These must
-// be sorted, and none may begin with another.
+// be sorted, and none may begin with another. A page of large claims ends early.
 func (s *State) Locks(prefixes []string, after string, limit int) api.LockPage {
-	page := api.LockPage{Locks: []api.LockView{}}
+	page, bytes := api.LockPage{Locks: []api.LockView{}}, 0
 	for _, prefix := range prefixes {
 		s.locks.Ascend(max(prefix, after), func(name string, l *lock) bool {
 			switch {
 			case !strings.HasPrefix(name, prefix):
 				return false
-			case len(page.Locks) == limit:
-				page.Next = page.Locks[limit-1].Name
+			case len(page.Locks) == limit || bytes >= pageBytes:
+				page.Next = page.Locks[len(page.Locks)-1].Name
 				return false
 			case name != after:
 				page.Locks = append(page.Locks, s.lockView(l, claimsInPage))
+				bytes += viewBytes(&page.Locks[len(page.Locks)-1])
 			}
 			return true
 		})
 	}
 	return page
+}
+
+func viewBytes(v *api.LockView) int {
+	n := itemBytes + len(v.Name)
+	for _, h := range v.Holders {
+		n += itemBytes + len(h.Label) + len(h.Owner) + len(h.Value)
+	}
+	for _, w := range v.Waiters {
+		n += itemBytes + len(w.Label) + len(w.Owner)
+	}
+	return n
 }
 
 func (s *State) lockView(l *lock, most int) api.LockView {
@@ -133,7 +152,7 @@ func (s *State) Claim(id string, caller Caller) (*api.ClaimView, *api.Error) {
 	return v, nil
 }
 
-// Session describes one session, with its claims.
+// Session describes one session, with as many of its claims as fit in 8 MiB.
 func (s *State) Session(id string, caller Caller) (*api.SessionView, *api.Error) {
 	sess, ok := s.sessions.Get(id)
 	if !ok {
@@ -145,7 +164,14 @@ func (s *State) Session(id string, caller Caller) (*api.SessionView, *api.Error)
 	}
 	v := s.sessionView(sess)
 	v.Claims = make([]api.SessionClaim, 0, v.ClaimCount)
+	bytes := 0
 	for _, c := range sess.claims.Values() {
+		for _, l := range c.locks {
+			bytes += len(l.name)
+		}
+		if bytes += itemBytes + len(c.label) + len(c.ownerName()); bytes > sessionViewBytes {
+			break
+		}
 		v.Claims = append(v.Claims, api.SessionClaim{
 			ID: c.id, Locks: c.names(), Mode: modeOf(c.shared), Token: c.token, Owner: c.ownerName(), Label: c.label,
 		})

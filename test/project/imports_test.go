@@ -17,7 +17,7 @@ const (
 	xText      = "golang.org/x/text/... "
 
 	// utilities know nothing of locks.
-	utilities = "internal/clock internal/durable internal/reload internal/certs internal/version internal/millis internal/daemon internal/connlimit "
+	utilities = "internal/clock internal/durable internal/reload internal/certs internal/version internal/millis internal/daemon internal/connlimit internal/share internal/hostlimit "
 )
 
 // mayImport lists all that each package may import besides the standard
@@ -28,7 +28,7 @@ var mayImport = map[string]string{
 	"fsm": "api github.com/tidwall/btree",
 
 	"raft/...":          "api fsm raft/internal/... internal/failpoint internal/boltcheck " + utilities + hashicorp + bbolt + prometheus + xSync + xSys + xText,
-	"internal/service":  "api fsm raft internal/keys " + utilities + prometheus,
+	"internal/service":  "api fsm raft internal/keys golang.org/x/time/rate " + utilities + prometheus,
 	"internal/forward":  "api raft internal/service internal/calljson " + utilities,
 	"httpapi/...":       "api raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xSync + xText,
 	"internal/server":   "api raft httpapi internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
@@ -52,6 +52,8 @@ var mayImport = map[string]string{
 	"internal/clock":     xSys,
 	"internal/connlimit": xSync,
 	"internal/daemon":    "internal/reload",
+	"internal/share":     "",
+	"internal/hostlimit": "",
 	"internal/millis":    "",
 	"internal/durable":   "",
 	"internal/failpoint": "",
