@@ -24,5 +24,11 @@ jobs:
       - uses: actions/setup-node@v4 # Debian's Node.js is older than 20
         with:
           node-version: 20
+      - uses: actions/setup-java@v4 # 21 for virtual threads; the last version is the default
+        with:
+          distribution: temurin
+          java-version: |
+            21
+            17
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
