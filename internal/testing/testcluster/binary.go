@@ -17,7 +17,10 @@ import (
 
 const module = "github.com/picketlock/picket"
 
-var buildOnce = sync.OnceValues(build)
+var (
+	buildPlain          = sync.OnceValues(func() (string, error) { return build("") })
+	buildWithFailpoints = sync.OnceValues(func() (string, error) { return build("failpoints") })
+)
 
 // Binary returns the path of the picket program, built from this checkout, with
 // the race detector if the test has it. The variable PICKET_TEST_BINARY names
@@ -27,9 +30,19 @@ func Binary(t testing.TB) string {
 	if path := os.Getenv("PICKET_TEST_BINARY"); path != "" {
 		return path
 	}
-	path, err := buildOnce()
+	path, err := buildPlain()
 	if err != nil {
 		t.Fatalf("build picket: %v", err)
+	}
+	return path
+}
+
+// FailpointBinary is Binary, built so that package failpoint takes effect.
+func FailpointBinary(t testing.TB) string {
+	t.Helper()
+	path, err := buildWithFailpoints()
+	if err != nil {
+		t.Fatalf("build picket with failpoints: %v", err)
 	}
 	return path
 }
@@ -70,7 +83,7 @@ var findRoot = sync.OnceValues(func() (string, error) {
 
 // build keeps one binary for each checkout in the user's cache. The go command
 // does not link again what is up to date, so test packages share one link.
-func build() (string, error) {
+func build(tags string) (string, error) {
 	root, err := findRoot()
 	if err != nil {
 		return "", err
@@ -79,13 +92,13 @@ func build() (string, error) {
 		return "", err
 	}
 	race := fmt.Sprintf("-race=%t", Race())
-	dir, lock, err := LockCacheDir(fmt.Sprintf("%.8x", sha256.Sum256([]byte(root+race))))
+	dir, lock, err := LockCacheDir(fmt.Sprintf("%.8x", sha256.Sum256([]byte(root+race+tags))))
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
 	path := filepath.Join(dir, "picket")
-	return path, runIn(root, "go", "build", race, "-buildvcs=false", "-o", path, "./cmd/picket")
+	return path, runIn(root, "go", "build", race, "-tags="+tags, "-buildvcs=false", "-o", path, "./cmd/picket")
 }
 
 // dependOn lists the checkout's folders. `go test` notes what a test reads, so
