@@ -31,6 +31,7 @@ type Call struct {
 	// Change is a renewal that also sets the claim's TTL or value. In JSON it is
 	// "renew", as Renew is, and Answer.Renew answers it.
 	Change *RenewRequest `json:"-"`
+	Top    *TopRequest   `json:"top,omitzero"`
 }
 
 // plainCall is Call without its JSON methods.
@@ -93,4 +94,5 @@ type Answer struct {
 	Locks        *LockPage       `json:"locks,omitzero"`
 	Events       *EventPage      `json:"events,omitzero"`
 	Claim        *ClaimView      `json:"claim,omitzero"`
+	Top          *Top            `json:"top,omitzero"`
 }

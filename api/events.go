@@ -41,6 +41,9 @@ type Event struct {
 	Revocation *Revocation `json:"revocation,omitempty"`
 	// Permits is set if the claim takes more than one place in a semaphore.
 	Permits int64 `json:"permits,omitzero"`
+	// Key is the name of the API key that made the claim. Events from before the
+	// switch to format 2 have none.
+	Key string `json:"key,omitempty"`
 }
 
 // Revocation says who revoked a claim, and why.
@@ -70,4 +73,12 @@ type EventPage struct {
 	Next uint64 `json:"next"`
 	// Revision is that of the cluster's latest event.
 	Revision uint64 `json:"revision"`
+	// Begins is nil while the history has every event since the cluster was formed.
+	Begins *HistoryStart `json:"begins,omitempty"`
+}
+
+// HistoryStart is the oldest event that the cluster still has, on any lock.
+type HistoryStart struct {
+	Revision uint64    `json:"revision"`
+	Time     time.Time `json:"time"`
 }

@@ -43,6 +43,8 @@ type Holder struct {
 	Ended bool `json:"ended,omitzero"`
 	// Permits is set if the claim takes more than one place in a semaphore.
 	Permits int64 `json:"permits,omitzero"`
+	// Key is the name of the API key that made the claim.
+	Key string `json:"key,omitempty"`
 }
 
 // Waiter is a claim in a lock's queue.
@@ -58,6 +60,8 @@ type Waiter struct {
 	WaitMs int64 `json:"wait_ms"`
 	// Permits is set if the claim takes more than one place in a semaphore.
 	Permits int64 `json:"permits,omitzero"`
+	// Key is the name of the API key that made the claim.
+	Key string `json:"key,omitempty"`
 }
 
 // LocksRequest is the query of GET /v1/locks.

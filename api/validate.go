@@ -37,6 +37,8 @@ func (c *Call) Check() *Error {
 	case c.Locks != nil:
 		r := c.Locks
 		return cmp.Or(checkText("prefix", r.Prefix, MaxNameBytes), checkText("after", r.After, MaxNameBytes), checkPageSize(r.Limit))
+	case c.Top != nil:
+		return c.Top.check()
 	case c.Events != nil:
 		return cmp.Or(checkText("prefix", c.Events.Prefix, MaxNameBytes), checkRevision(c.Events.After), checkPageSize(c.Events.Limit))
 	}

@@ -19,6 +19,7 @@ func (s *State) Check() error {
 	ck.claims(s, all)
 	ck.sessions(s)
 	ck.ledger(s, all)
+	ck.contention(s, all)
 	for i, d := range s.deadlines.heap {
 		ck.that(int(d.of.ownTimer().slot) == i+1 && !s.deadlines.heap.Less(i, (i-1)/2), "the deadline heap is out of order at %d", i)
 	}

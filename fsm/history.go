@@ -43,12 +43,13 @@ type event struct {
 	locks       []string
 	label       string
 	owner       string
+	key         string        // empty in format 1, which does not store it
 	took        time.Duration // the wait or the hold that it ends
 	minHoldLeft time.Duration
 }
 
 func (e *event) size() int {
-	n := len(e.label) + len(e.owner)
+	n := len(e.label) + len(e.owner) + len(e.key)
 	for _, name := range e.locks {
 		n += len(name)
 	}
@@ -100,6 +101,9 @@ func (h *history) since(revision uint64) ([]*event, bool) {
 func (s *State) record(c *claim, e event) {
 	e.wall, e.token, e.shared, e.permits = s.entry.Wall, c.token, c.shared, c.permits
 	e.locks, e.label, e.owner = c.names(), c.label, c.ownerName()
+	if s.format >= 2 {
+		e.key = c.key
+	}
 	s.history.add(&e)
 	for s.format >= 2 && s.history.names > maxEventNames {
 		s.history.dropOldest()
@@ -112,6 +116,15 @@ func (s *State) record(c *claim, e event) {
 
 // Revision returns the revision of the latest event.
 func (s *State) Revision() uint64 { return s.history.revision }
+
+// HistoryStart returns the oldest event kept, or nil if none has been dropped.
+func (s *State) HistoryStart() *api.HistoryStart {
+	h := &s.history
+	if h.revision == uint64(len(h.events)) {
+		return nil
+	}
+	return &api.HistoryStart{Revision: h.revision - uint64(len(h.events)) + 1, Time: wallTime(h.events[0].wall)}
+}
 
 // Events returns the events after a revision, oldest first, and whether the
 // history still reaches back that far. Later entries do not disturb the
@@ -156,7 +169,7 @@ func (s *State) ChangedSinceLater(name string, revision uint64) (changed bool, s
 func (e *event) view(revision uint64) api.Event {
 	v := api.Event{
 		Revision: revision, Type: eventTypes[e.kind], Time: wallTime(e.wall),
-		Locks: e.locks, Mode: modeOf(e.shared), Token: e.token, Label: e.label, Owner: e.owner,
+		Locks: e.locks, Mode: modeOf(e.shared), Token: e.token, Label: e.label, Owner: e.owner, Key: e.key,
 		MinHoldLeftMs: e.minHoldLeft.Milliseconds(), Revocation: e.revocation, Permits: shownPermits(e.permits),
 	}
 	if e.kind == eventGranted || e.kind == eventLeft {

@@ -29,6 +29,7 @@ func (s *State) attach(c *claim) {
 		for _, l := range c.locks {
 			l.putWaiter(c, true)
 		}
+		s.contention.track(c, 1)
 		if c.session == nil && c.abandonAt == 0 {
 			s.connected[c] = struct{}{}
 		}
@@ -54,6 +55,7 @@ func (s *State) detach(c *claim) {
 		for _, l := range c.locks {
 			l.putWaiter(c, false)
 		}
+		s.contention.track(c, -1)
 		delete(s.connected, c)
 	} else {
 		s.holders--

@@ -31,6 +31,7 @@ type queue struct {
 	limited   claimSet
 	multi     claimSet // they wait for other locks too
 	blocked   claimSet // this lock is their blocker
+	byKey     []waitTally
 }
 
 func (l *lock) idle() bool { return l.queue == nil && l.tokens == 0 }

@@ -47,6 +47,9 @@ func (s *State) busy(l *lock) *api.Error {
 		err.Message = l.name + " has no holder, but a conflicting claim waits ahead"
 	default:
 		err.Message = l.name + " is held by " + first.displayName()
+		if first.key != "" {
+			err.Message += " (key " + first.key + ")"
+		}
 		if l.tokens > 1 {
 			err.Message += fmt.Sprintf(" and %d more", l.tokens-1)
 		}

@@ -136,6 +136,9 @@ func (c *codec) event(e *event) {
 		c.text(&e.revocation.Key)
 	}
 	c.permits(1, &e.permits)
+	if c.optional(2, e.key != "") {
+		c.text(&e.key)
+	}
 	c.endRecord()
 }
 

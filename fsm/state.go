@@ -33,6 +33,7 @@ type State struct {
 
 	// These are derived from the fields above, so a snapshot leaves them out.
 	deadlines      deadlines
+	contention     contention
 	connected      map[*claim]struct{} // waiters outside a session with a request open
 	holders        int                 // with ended claims in a minimum hold
 	waiters        int
@@ -63,6 +64,7 @@ type counters struct {
 func New() *State {
 	return &State{
 		counters:   counters{format: 1},
+		contention: newContention(),
 		claims:     map[string]*claim{},
 		minHolds:   map[*claim]struct{}{},
 		connected:  map[*claim]struct{}{},

@@ -81,10 +81,10 @@ func (s *State) Locks(prefixes []string, after string, limit int) api.LockPage {
 func viewBytes(v *api.LockView) int {
 	n := itemBytes + len(v.Name)
 	for _, h := range v.Holders {
-		n += itemBytes + len(h.Label) + len(h.Owner) + len(h.Value)
+		n += itemBytes + len(h.Label) + len(h.Owner) + len(h.Key) + len(h.Value)
 	}
 	for _, w := range v.Waiters {
-		n += itemBytes + len(w.Label) + len(w.Owner)
+		n += itemBytes + len(w.Label) + len(w.Owner) + len(w.Key)
 	}
 	return n
 }
@@ -102,7 +102,7 @@ func (s *State) lockView(l *lock, most int) api.LockView {
 			break
 		}
 		v.Waiters = append(v.Waiters, api.Waiter{
-			Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Limit: int64(c.limit),
+			Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Key: c.key, Limit: int64(c.limit),
 			Priority: int64(c.priority), Since: wallTime(c.beganWall), WaitMs: s.msUntil(c.until), Permits: shownPermits(c.permits),
 		})
 	}
@@ -116,7 +116,7 @@ func (s *State) holderViews(l *lock, most int) []api.Holder {
 			break
 		}
 		v := api.Holder{
-			Token: c.token, Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Limit: int64(c.limit),
+			Token: c.token, Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Key: c.key, Limit: int64(c.limit),
 			Since: wallTime(c.beganWall), LeaseMs: s.msUntil(c.leaseEnd()), Ended: c.phase == inMinHold, Permits: shownPermits(c.permits),
 		}
 		if !v.Ended {

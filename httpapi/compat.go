@@ -11,6 +11,6 @@ import (
 func serviceFromConfig(c Config) *service.Service {
 	return service.New(service.Config{
 		Node: service.RaftNode(c.Node), Forwarder: forward.New(c.Node, c.DialLeader, c.TLS),
-		Keys: c.Keys, MaxWaits: c.MaxWaits, Metrics: c.Metrics,
+		Keys: c.Keys, MaxWaits: c.MaxWaits, Metrics: c.Metrics, Log: c.Log,
 	})
 }

@@ -22,14 +22,14 @@ func (s *Server) listMembers(r *request) *api.Error {
 
 func (s *Server) addMember(r *request) *api.Error {
 	var member api.MemberRequest
-	if err := cmp.Or(r.caller.RequireClusterAdmin(), s.fromBody(r, &member)); err != nil {
+	if err := cmp.Or(s.service.RequireClusterAdmin(&r.caller), s.fromBody(r, &member)); err != nil {
 		return err
 	}
 	return s.serveMembers(r, service.AddMember, member)
 }
 
 func (s *Server) removeMember(r *request) *api.Error {
-	if err := cmp.Or(r.caller.RequireClusterAdmin(), s.fromOptionalBody(r, new(struct{}))); err != nil {
+	if err := cmp.Or(s.service.RequireClusterAdmin(&r.caller), s.fromOptionalBody(r, new(struct{}))); err != nil {
 		return err
 	}
 	return s.serveMembers(r, service.RemoveMember, api.MemberRequest{Name: mux.Vars(r.Request)["name"]})
@@ -39,7 +39,7 @@ func (s *Server) transferLeadership(r *request) *api.Error {
 	var target struct {
 		Name string `json:"name"`
 	}
-	if err := cmp.Or(r.caller.RequireClusterAdmin(), s.fromOptionalBody(r, &target)); err != nil {
+	if err := cmp.Or(s.service.RequireClusterAdmin(&r.caller), s.fromOptionalBody(r, &target)); err != nil {
 		return err
 	}
 	return s.serveMembers(r, service.TransferLeadership, api.MemberRequest{Name: target.Name})

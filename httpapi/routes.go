@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/gorilla/mux"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/httpapi/ui"
@@ -132,7 +134,8 @@ func (s *Server) status(r *request) *api.Error {
 }
 
 func (s *Server) metrics(r *request) *api.Error {
-	s.metricsHandler.ServeHTTP(r.w, r.Request)
+	visible := prometheus.Gatherers{s.config.Metrics, s.service.KeyMetrics(&r.caller)}
+	promhttp.HandlerFor(visible, promhttp.HandlerOpts{}).ServeHTTP(r.w, r.Request)
 	return nil
 }
 

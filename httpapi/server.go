@@ -24,7 +24,6 @@ import (
 
 	"github.com/gorilla/mux"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picketlock/picket/internal/connlimit"
@@ -76,13 +75,12 @@ type Config struct {
 
 // Server serves one node.
 type Server struct {
-	config         Config
-	node           *raft.Node
-	service        *service.Service
-	http           *http.Server
-	router         *mux.Router
-	origins        http.CrossOriginProtection
-	metricsHandler http.Handler
+	config  Config
+	node    *raft.Node
+	service *service.Service
+	http    *http.Server
+	router  *mux.Router
+	origins http.CrossOriginProtection
 
 	connections *connlimit.Limiter
 	// waitingConns bounds the connections that waits keep open. The rest of
@@ -98,10 +96,9 @@ func New(config Config) *Server {
 	}
 	s := &Server{
 		config: config, node: config.Node, service: config.Service,
-		metricsHandler: promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}),
-		connections:    connlimit.New(config.MaxConnections),
-		waitingConns:   semaphore.NewWeighted(int64(config.MaxConnections * 3 / 4)),
-		largeBodies:    semaphore.NewWeighted(maxLargeBodies),
+		connections:  connlimit.New(config.MaxConnections),
+		waitingConns: semaphore.NewWeighted(int64(config.MaxConnections * 3 / 4)),
+		largeBodies:  semaphore.NewWeighted(maxLargeBodies),
 	}
 	config.Metrics.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "picket_connections", Help: "Open connections of clients."},

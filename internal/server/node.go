@@ -31,6 +31,7 @@ type Node struct {
 	listener net.Listener
 	security security
 	raft     *raft.Node
+	service  *service.Service
 	http     *httpapi.Server
 
 	stop     context.CancelCauseFunc
@@ -106,12 +107,12 @@ func (n *Node) wire(c *Config) error {
 		return err
 	}
 	n.security, n.listener = security, security.wrap(n.listener)
-	locks := service.New(service.Config{
+	n.service = service.New(service.Config{
 		Node: service.RaftNode(n.raft), Forwarder: forward.New(n.raft, security.dialer(c.Dial, "h2"), security.dialsTLS()),
-		Keys: security.keys, MaxWaits: c.MaxWaits, Metrics: registry,
+		Keys: security.keys, MaxWaits: c.MaxWaits, Metrics: registry, Log: c.Log,
 	})
 	n.http = httpapi.New(httpapi.Config{
-		Node: n.raft, Service: locks,
+		Node: n.raft, Service: n.service,
 		Hosts: append([]string{c.Listen, addressIn(c.Peers, c.Name)}, c.AllowedHosts...), Exposed: exposed,
 		MaxConnections: c.MaxConnections, Metrics: registry, Log: c.Log,
 	})
@@ -142,6 +143,7 @@ func newRegistry(c *Config, security security) *prometheus.Registry {
 func (n *Node) run() {
 	defer close(n.done)
 	var serving sync.WaitGroup
+	serving.Go(func() { n.service.Observe(n.stopping) })
 	serving.Go(func() {
 		if err := n.http.Serve(n.listener); !errors.Is(err, http.ErrServerClosed) {
 			n.stop(err)

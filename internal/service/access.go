@@ -50,6 +50,7 @@ func (s *Service) Authenticate(caller *Caller) *api.Error {
 	if caller.key, known = s.keys.Lookup(caller.Secret); known {
 		return nil
 	}
+	s.logUnknownKey(caller)
 	if caller.Secret == "" {
 		return Refusal(api.CodeUnauthenticated, "this cluster needs an API key: send Authorization: Bearer KEY, or set PICKET_API_KEY")
 	}

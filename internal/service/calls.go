@@ -123,7 +123,13 @@ var kinds = []*Kind{
 	},
 	{
 		Name: "events", field: "Events", Route: "GET /v1/events", role: keys.Read,
-		read: readEventPage,
+		read:     readEventPage,
+		complete: completeEventPage,
+	},
+	{
+		Name: "top", field: "Top", Route: "GET /v1/top", role: keys.Read,
+		summary:  (*Service).readTop,
+		newField: func(*api.Call) string { return "top" },
 	},
 }
 

@@ -21,7 +21,7 @@ func TestEveryCallHasARow(t *testing.T) {
 			t.Errorf("api.Call.%s is %q in JSON, but %q in the table", field.Name, name, kind.Name)
 		}
 		isWrite := kind.command != nil && kind.reply != nil && kind.id != nil && kind.read == nil && kind.role >= keys.Lock
-		isRead := kind.command == nil && kind.reply == nil && kind.id == nil && kind.read != nil && kind.role >= keys.Read
+		isRead := kind.command == nil && kind.reply == nil && kind.id == nil && (kind.read != nil) != (kind.summary != nil) && kind.role >= keys.Read
 		if !isWrite && !isRead {
 			t.Errorf("%s must have a role, and either a read, or a command, a reply and an id", kind.Name)
 		}
@@ -67,7 +67,7 @@ func TestWhatIsNotAllowedIsDenied(t *testing.T) {
 }
 
 func TestCallsOfEachRole(t *testing.T) {
-	read := []string{"validate", "lock", "locks", "events"}
+	read := []string{"validate", "lock", "locks", "events", "top"}
 	lock := append([]string{"acquire", "release", "renew", "open_session", "renew_session", "close_session", "session", "claim"}, read...)
 	for _, c := range []struct {
 		key  keys.Key

@@ -109,10 +109,11 @@ func readEvents(state State, key *keys.Key, prefix string, after uint64, limit i
 	var complete bool
 	more := state.Read(func(s *fsm.State) {
 		events, complete = s.Events(after)
-		page.Revision = s.Revision()
+		page.Revision, page.Begins = s.Revision(), s.HistoryStart()
 	})
 	if !complete && after > 0 {
-		return nil, nil, Refusal(api.CodeTooOld, "the history no longer reaches back to revision %d; read the locks afresh, and go on from the present", after)
+		return nil, nil, Refusal(api.CodeTooOld, "the history no longer reaches back to revision %d: it begins at revision %d, at %s; read the locks afresh, and go on from the present",
+			after, page.Begins.Revision, page.Begins.Time.Format(time.RFC3339))
 	}
 	for e := range events {
 		if len(page.Events) == limit {

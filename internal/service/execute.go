@@ -193,6 +193,7 @@ func (x *execution) deliver(c *call, a *api.Answer) {
 	default:
 		x.service.Count(x.caller, c.kind, a.Error)
 	}
+	x.service.observeAnswer(x.caller, c, a.Error)
 	a.Index = c.index
 	x.sink.Add(a)
 }

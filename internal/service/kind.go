@@ -51,6 +51,8 @@ type Kind struct {
 
 	// A read answers from the state, once a commit has shown that to be current.
 	read func(State, *keys.Key, *api.Call) *api.Answer
+	// summary takes the place of read for an answer that needs more than the state.
+	summary func(*Service, *keys.Key, *api.Call) *api.Answer
 	// watch returns the lock whose change after a revision ends a read's wait.
 	watch func(*api.Call) (lock string, after uint64)
 

@@ -91,6 +91,8 @@ func (x *execution) answerFromLog(c *call, req *raft.Request) {
 		x.refuse(c, refused)
 	case c.kind.read != nil:
 		x.answer(c, c.kind.read(x.service.node, x.caller.key, &c.Call))
+	case c.kind.summary != nil:
+		x.answer(c, c.kind.summary(x.service, x.caller.key, &c.Call))
 	default:
 		x.answer(c, c.kind.reply(req))
 	}

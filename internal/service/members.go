@@ -32,6 +32,12 @@ type MemberTask struct {
 
 // Members carries out a task, and returns the members as the leader sees them afterwards.
 func (s *Service) Members(ctx context.Context, caller *Caller, task MemberTask) (*api.Cluster, *api.Error) {
+	cluster, err := s.completeMemberTask(ctx, caller, task)
+	s.logMemberTask(caller, task, err)
+	return cluster, err
+}
+
+func (s *Service) completeMemberTask(ctx context.Context, caller *Caller, task MemberTask) (*api.Cluster, *api.Error) {
 	if err := task.check(caller); err != nil {
 		return nil, err
 	}

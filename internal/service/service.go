@@ -2,11 +2,13 @@ package service
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/activity"
 	"github.com/picketlock/picket/internal/keys"
 )
 
@@ -19,6 +21,8 @@ type Config struct {
 	// MaxWaits bounds the waiting calls and event streams on this node.
 	MaxWaits int
 	Metrics  prometheus.Registerer
+	// Log may be nil. It must not block.
+	Log *slog.Logger
 }
 
 // Service serves one node's callers. It is safe for concurrent use.
@@ -27,6 +31,9 @@ type Service struct {
 	forwarder Forwarder
 	keys      *keys.Ring
 	calls     *prometheus.CounterVec
+	keyCalls  keyCalls
+	activity  *activity.Tracker
+	notices   *notices
 
 	maxWaits  int64
 	openWaits atomic.Int64
@@ -51,6 +58,7 @@ type Sink interface {
 // New returns a service, and registers its metrics.
 func New(config Config) *Service {
 	s := &Service{node: config.Node, forwarder: config.Forwarder, keys: config.Keys, maxWaits: int64(config.MaxWaits)}
+	s.activity, s.notices = activity.New(config.Node), newNotices(config.Log)
 	s.accepting, s.endWaits = context.WithCancel(context.Background())
 	s.calls = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "picket_calls_total", Help: "Calls by outcome, which is ok, canceled or an error's code. The first node to get a call counts it.",
@@ -58,7 +66,7 @@ func New(config Config) *Service {
 	for _, outcome := range []api.Code{"ok", api.CodeBusy, api.CodeOverloaded, api.CodeUnavailable, api.CodeOutcomeUnknown} {
 		s.calls.WithLabelValues("acquire", string(outcome)) // start at zero, so that rate() sees the first increase
 	}
-	config.Metrics.MustRegister(s.calls,
+	config.Metrics.MustRegister(s.calls, s.longestWaitGauge(),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_open_waits", Help: "Calls that may wait, and event streams, open on this node."},
 			func() float64 { return float64(s.openWaits.Load()) }))
 	return s
@@ -85,6 +93,9 @@ func (s *Service) Count(caller *Caller, kind *Kind, err *api.Error) {
 func (s *Service) count(caller *Caller, kind *Kind, outcome string) {
 	if !caller.FromPeer && kind != nil {
 		s.calls.WithLabelValues(kind.Name, outcome).Inc()
+		if caller.key != nil {
+			s.keyCalls.count(callSeries{caller.key.Name, kind.Name, outcome})
+		}
 	}
 }
 

@@ -207,6 +207,9 @@ func (c *checker) history(node *testcluster.Caller) {
 		c.t.Errorf("the history has only these types of event: %v", seen)
 	}
 	c.expect(node, 200, `GET /v1/events?prefix=none`)
+	c.expect(node, 200, `GET /v1/top?by=grants&limit=100`)
+	c.refused(node, `GET /v1/top?by=name`)
+	c.refused(node, `GET /v1/top?limit=101`)
 	c.firstMessage(node, `GET /v1/events?after=0`, "Event")
 }
 
