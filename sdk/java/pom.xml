@@ -18,6 +18,9 @@
 
   <modules>
     <module>picket-client</module>
+    <module>picket-spring-boot-starter</module>
+    <module>picket-shedlock</module>
+    <module>spring-boot-4-tests</module>
   </modules>
 
   <properties>
