@@ -18,6 +18,8 @@ const (
 	// one connection that a NAT has dropped; the monitor finds a dead node sooner.
 	pingAfter = 5 * time.Second
 
+	maxHeaderBytes = 64 << 10
+
 	// These bound the idle sockets of HTTP/1.1.
 	maxIdleSockets = 64
 	maxSocketIdle  = 30 * time.Second
@@ -50,11 +52,12 @@ func (l *link) newConnection(t track, firstAddress uint32, roots *x509.CertPool)
 	c := &connection{link: l, track: t, http1: l.endpoint.http1.Load(), roots: roots, firstAddress: firstAddress, users: 1}
 	c.ctx, c.close = context.WithCancel(l.ctx)
 	c.transport = &http.Transport{
-		Protocols:          new(http.Protocols),
-		Proxy:              httpsProxy,
-		DialContext:        c.dial,
-		TLSClientConfig:    cmp.Or(l.router.cfg.TLS.Clone(), &tls.Config{}),
-		DisableCompression: true,
+		Protocols:              new(http.Protocols),
+		Proxy:                  httpsProxy,
+		DialContext:            c.dial,
+		TLSClientConfig:        cmp.Or(l.router.cfg.TLS.Clone(), &tls.Config{}),
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 	if roots != nil {
 		c.transport.TLSClientConfig.RootCAs = roots

@@ -57,26 +57,25 @@ func (r *router) followCluster(first tally) {
 		if !recount && r.open.Load() == 0 && !r.client.hasLeases() && r.now()-refreshed < idleRefresh {
 			continue
 		}
-		if refreshed = r.now(); recount || !d.refresh() || !d.confirmed {
+		if !recount {
+			d.refresh()
+			refreshed = r.now()
+		}
+		if recount || !d.confirmed {
 			d.recount()
 		}
 	}
 }
 
-// refresh reads the members through the link in use. It reports false if that
-// led to another cluster.
-func (d *discovery) refresh() bool {
+// refresh reads the members through the link in use.
+func (d *discovery) refresh() {
 	ctx, cancel := context.WithTimeout(d.ctx, minRefresh)
 	defer cancel()
 	report := d.current.Load().status(ctx)
 	d.noteReport(report)
-	if report.cluster != "" && report.cluster != d.clusterID() {
-		return false
-	}
 	if d.learnMembers(report); !report.status.Ready && !denied(detailOf(report.err)) {
 		d.refreshElsewhere()
 	}
-	return true
 }
 
 // refreshElsewhere reads the members from any known endpoint. The link in use
@@ -114,6 +113,10 @@ func (d *discovery) recount() {
 
 // count acts on one poll of the configured endpoints.
 func (d *discovery) count(t tally) {
+	select {
+	case <-d.foreignReply: // this poll's own signal
+	default:
+	}
 	id := d.majority(t)
 	d.outvoted = id != "" && id != d.clusterID() && d.cfg.Cluster == ""
 	if d.outvoted && 2*t.count(func(r statusReport) bool { return r.cluster == id && r.link.endpoint.steadilyNames(id) }) > len(d.configured) {

@@ -56,12 +56,15 @@ func (ep *endpoint) balanced() bool {
 	return ep.severalNodes.Load() || ep.proxied.Load() || ep.http1.Load()
 }
 
-// noteOwnReply records a reply from a node of the client's cluster.
-func (ep *endpoint) noteOwnReply(node string) {
+// noteOwnReply records a reply from a node of the client's cluster, to a request
+// that was sent at the given instant.
+func (ep *endpoint) noteOwnReply(node string, sent instant) {
 	ep.mu.Lock()
 	defer ep.mu.Unlock()
-	if ep.foreign.count > 0 {
-		ep.foreign.count, ep.foreign.mixed = 0, true
+	if f := &ep.foreign; f.count > 0 {
+		// The reply to an earlier request is no sign of going back and forth: a
+		// cluster that is being replaced still answers what it has in hand.
+		f.count, f.mixed = 0, f.mixed || sent > f.first
 		ep.severalNodes.Store(true)
 	}
 	if ep.lastNode != "" && ep.lastNode != node {

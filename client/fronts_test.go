@@ -259,3 +259,22 @@ func TestOneBadCallFailsAlone(t *testing.T) {
 		})
 	}
 }
+
+func TestEndlessAnswerIsCutOff(t *testing.T) {
+	var endless atomic.Bool
+	relay := newRelay(t, endpoints[0], func(w http.ResponseWriter, calls []api.Call, pass func(http.ResponseWriter)) {
+		if len(calls) == 0 || !endless.CompareAndSwap(false, true) {
+			pass(w)
+			return
+		}
+		filler, sent := []byte(strings.Repeat("x", 1<<20)), 0
+		for _, err := w.Write([]byte(`{"index":0,"x":"`)); err == nil; sent++ {
+			if _, err = w.Write(filler); sent == 32 {
+				t.Error("the client read 32 MiB of one answer")
+				return
+			}
+		}
+	})
+	_, err := connect(t, client.Config{Endpoints: []string{relay}}).Validate(t.Context(), lockName(t), 1)
+	wantError(t, err, client.ErrStaleToken)
+}

@@ -170,10 +170,16 @@ func (r *router) choose(t tally, final bool) string {
 		return r.cfg.Cluster
 	case r.cfg.Cluster != "":
 		return ""
-	case final && len(named) == 1:
+	case final && len(named) == 1 && t.count(deniedWithoutID) == 0:
 		return named[0]
 	}
 	return r.majority(t)
+}
+
+// deniedWithoutID matches an older node that refused the key. It may be of any
+// cluster, so it disputes the others' id: the stray may be the node with no keys.
+func deniedWithoutID(report statusReport) bool {
+	return report.cluster == "" && denied(detailOf(report.err))
 }
 
 func (r *router) adopt(id string, t tally) {
@@ -216,14 +222,19 @@ func (r *router) closeUnused(t tally) {
 	}
 }
 
-// noteReport counts a report towards a change of cluster, or against it.
+// noteReport counts a reply from another cluster towards a change, warns of it,
+// and has the configured endpoints polled. Every such reply must come here: a
+// failover avoids these endpoints, so calls alone might never meet them.
 func (r *router) noteReport(report statusReport) {
-	switch ep, own := report.link.endpoint, r.clusterID(); {
-	case report.cluster == own && report.status.Name != "":
-		ep.noteOwnReply(report.status.Name)
-	case report.cluster == own || report.cluster == "":
-	case ep.noteForeignReply(report.cluster, r.now()) && ep.member == "":
-		r.warn(fmt.Errorf("%w; no call is applied there", &foreignError{ep.url, report.cluster, own}))
+	ep, own := report.link.endpoint, r.clusterID()
+	if report.cluster == own || report.cluster == "" {
+		return
+	}
+	if isNew := ep.noteForeignReply(report.cluster, r.now()); ep.member == "" {
+		signal(r.foreignReply)
+		if isNew {
+			r.warn(fmt.Errorf("%w; no call is applied there", &foreignError{ep.url, report.cluster, own}))
+		}
 	}
 }
 
@@ -251,7 +262,7 @@ func (r *router) explainVote(v *vote, t tally) {
 		return report.cluster != "" || untrusted(report.err) || errors.Is(report.err, errWrongPath)
 	}
 	switch v.permanent = t.count(misconfigured) == len(t); {
-	case r.cfg.Cluster == "" && len(claims) > 0:
+	case r.cfg.Cluster == "" && len(t.clusters()) > 1:
 		v.err = fmt.Errorf("the endpoints name different clusters, and none has a majority: %s; correct the endpoints, or pin the cluster's id", strings.Join(claims, ", "))
 		v.permanent, v.forming = true, false
 	case denial != nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,6 +109,16 @@ func TestEndpointsThatDisagreeAreRefused(t *testing.T) {
 		if status := stray.Status(); status.Revision > 0 || status.Sessions > 0 {
 			t.Errorf("the stray has %+v", status)
 		}
+	})
+}
+
+func TestWrongKeyDoesNotLeadToAStrayWithoutKeys(t *testing.T) {
+	simulate(t, 1, func(t *testing.T, s *simulation) {
+		var key atomic.Value
+		key.Store("secret")
+		endpoints := []string{keyedRelay(s, &key), keyedRelay(s, &key), s.startCluster(1)[0].address}
+		_, err := s.connect(client.Config{Endpoints: endpoints, APIKey: "wrong"}).Lock(t.Context(), "a")
+		wantError(t, err, client.ErrDenied)
 	})
 }
 

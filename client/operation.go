@@ -18,6 +18,8 @@ const (
 
 	// A wait that breaks after this long was cut, as by a proxy's idle timeout.
 	cutWaitAfter = time.Second
+
+	balancedCertTries = 8
 )
 
 var errTimeout = errors.New("the attempt timed out")
@@ -176,7 +178,7 @@ func (op *operation) failed(conn *connection, err error) error {
 		op.router.answered(l)
 		ceiling, op.failures = overloadBackoff, max(op.failures, 4)
 	}
-	if op.allCertsRejected() {
+	if op.allCertsRejected(l.endpoint) {
 		op.permanent = true
 		return op.unavailable(nil)
 	}
@@ -186,8 +188,14 @@ func (op *operation) failed(conn *connection, err error) error {
 	return op.pause(ceiling)
 }
 
-func (op *operation) allCertsRejected() bool {
-	return op.certFailures >= len(*op.router.endpoints.Load())
+// allCertsRejected reports whether every node's certificate was refused, which
+// no retry will fix. One endpoint that stands for several nodes gets more tries.
+func (op *operation) allCertsRejected(last *endpoint) bool {
+	needed := len(*op.router.endpoints.Load())
+	if last.severalNodes.Load() {
+		needed *= balancedCertTries
+	}
+	return op.certFailures >= needed
 }
 
 // pause backs off, for longer after each failure, with jitter.

@@ -34,7 +34,7 @@ type router struct {
 	cluster      atomic.Pointer[string]      // see clusterID
 	identified   atomic.Bool                 // a vote has succeeded
 	vote         atomic.Pointer[vote]        // the latest
-	foreignReply chan struct{}               // signalled when a call meets another cluster
+	foreignReply chan struct{}               // signalled when an endpoint names another cluster
 
 	// These tell the monitor whether, and how closely, to watch.
 	open       atomic.Int64 // attempts in flight
@@ -162,7 +162,7 @@ func (r *router) requestFailed(conn *connection, why error) {
 	l := conn.link
 	if foreign, ok := errors.AsType[*foreignError](why); ok {
 		r.noteReport(statusReport{link: l, cluster: foreign.cluster})
-		signal(r.foreignReply)
+		signal(r.foreignReply) // also if an older node did not name its cluster
 	}
 	if r.current.Load() == l && l.endpoint.balanced() && !untrusted(why) {
 		r.noteOutage(why)

@@ -106,7 +106,7 @@ func (l *link) sendWith(ctx context.Context, r request, creds *credentials) (io.
 		if err != nil {
 			return nil, err
 		}
-		conn := l.retain(r.track, creds.roots)
+		conn, sent := l.retain(r.track, creds.roots), l.router.now()
 		reply, err := conn.transport.RoundTrip(req)
 		if err == nil {
 			conn.replied.Store(true)
@@ -114,7 +114,7 @@ func (l *link) sendWith(ctx context.Context, r request, creds *credentials) (io.
 				l.endpoint.spokeHTTP2.Store(true)
 			}
 			reply.Body = &replyBody{ReadCloser: reply.Body, conn: conn}
-			return l.accept(r, reply, cluster)
+			return l.accept(r, reply, cluster, sent)
 		}
 		resend := ctx.Err() == nil && conn.ctx.Err() == nil && conn.switchProtocol(r.method, err)
 		if conn.release(); !resend || !first {
@@ -160,7 +160,7 @@ func (b *replyBody) Close() error {
 // Invariant: nothing from another cluster is used, not even who leads it. A
 // reply that names no cluster is safe, since every release refuses a call that
 // names the wrong one.
-func (l *link) accept(r request, reply *http.Response, want string) (io.ReadCloser, error) {
+func (l *link) accept(r request, reply *http.Response, want string, sent instant) (io.ReadCloser, error) {
 	var refusal *api.Error
 	if reply.StatusCode != http.StatusOK {
 		refusal = readRefusal(reply.Body)
@@ -183,7 +183,7 @@ func (l *link) accept(r request, reply *http.Response, want string) (io.ReadClos
 			l.identity.Store(&id)
 		}
 		if want != "" && (named != "" || r.path != readyRequest.path) { // /readyz checks no id
-			l.endpoint.noteOwnReply(id.node)
+			l.endpoint.noteOwnReply(id.node, sent)
 		}
 	}
 	if refusal != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -102,7 +103,7 @@ func (l *link) probeStreaming(lock string, early func()) (streams bool, err erro
 		return false, err
 	}
 	defer body.Close()
-	lines := bufio.NewReader(body)
+	lines := bufio.NewReader(io.LimitReader(body, api.MaxBodyBytes))
 	if _, err := lines.ReadBytes('\n'); err != nil || lines.Buffered() > 0 {
 		return false, err
 	}
