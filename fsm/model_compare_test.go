@@ -141,7 +141,7 @@ func (p *pair) compareViews() {
 		want := []api.Waiter{}
 		for _, c := range p.model.queue(lock) {
 			want = append(want, api.Waiter{
-				Mode: modeOf(c.Shared), Label: c.Label, Owner: c.Owner, Key: c.key, Limit: int64(c.Limit),
+				Mode: modeOf(c.Shared), Label: c.Label, Owner: c.Owner, Key: c.Caller.Key, Limit: int64(c.Limit),
 				Priority: int64(c.Priority), WaitMs: (c.waitEnd - p.model.now).Milliseconds(), Permits: c.shownPermits(),
 			})
 		}
@@ -164,7 +164,7 @@ func (p *pair) compareHolders(lock string, got []api.Holder) {
 	m, want, valid := p.model, []api.Holder{}, map[uint64]api.Mode{}
 	for _, c := range m.holders(lock) {
 		h := api.Holder{
-			Token: c.token, Mode: modeOf(c.Shared), Label: c.Label, Owner: c.Owner, Key: c.key, Limit: int64(c.Limit),
+			Token: c.token, Mode: modeOf(c.Shared), Label: c.Label, Owner: c.Owner, Key: c.Caller.Key, Limit: int64(c.Limit),
 			LeaseMs: (m.leaseEnd(c) - m.now).Milliseconds(), Ended: c.lingers, Permits: c.shownPermits(),
 		}
 		if !c.lingers {
