@@ -11,8 +11,8 @@ import (
 	"github.com/picketlock/picket/raft/internal/peernet"
 )
 
-// Config describes a node. Only Secret, Secrets, TokenFloor, HoldOff and
-// DiskFault may be left at zero.
+// Config describes a node. Only Secret, Secrets, TokenFloor, HoldOff,
+// MaxStateBytes and DiskFault may be left at zero.
 type Config struct {
 	Name    string
 	DataDir string
@@ -33,6 +33,9 @@ type Config struct {
 
 	ElectionTimeout time.Duration
 	MaxClaims       int
+	// MaxStateBytes bounds the size of the claims and sessions while this node
+	// leads, from format 2 on. Zero means no bound.
+	MaxStateBytes int
 	// SnapshotEntries is the most log entries between two snapshots.
 	SnapshotEntries uint64
 

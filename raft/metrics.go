@@ -102,6 +102,10 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("picket_waiters", "Claims in a queue.", status.Waiters, nil)
 	gauge("picket_sessions", "Open sessions.", status.Sessions, nil)
 	gauge("picket_max_claims", "The value of --max-claims.", c.node.config.MaxClaims, nil)
+	var stateBytes int
+	c.node.Read(func(s *fsm.State) { stateBytes = s.Stats().Bytes })
+	gauge("picket_state_bytes", "The size of the claims and sessions, as --max-state-bytes counts it.", stateBytes, nil)
+	gauge("picket_max_state_bytes", "The value of --max-state-bytes.", c.node.config.MaxStateBytes, nil)
 	gauge("picket_pending_requests", "Requests that wait for the leader's next entries.", queued, nil)
 	cluster, err := c.node.Health()
 	if err != nil {

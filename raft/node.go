@@ -108,7 +108,8 @@ func (n *Node) newProposer(term uint64) *proposer.Proposer {
 	id := n.storage.identity()
 	return proposer.New(proposer.Config{
 		Log: n.raft, State: n.machine, Observer: n.metrics, Alive: n.alive, Wall: n.config.Wall,
-		MaxClaims: n.config.MaxClaims, Format: n.Format(), TokenFloor: max(id.TokenFloor, n.config.TokenFloor), HoldOff: id.HoldOff,
+		MaxClaims: n.config.MaxClaims, MaxStateBytes: n.config.MaxStateBytes,
+		Format: n.Format(), TokenFloor: max(id.TokenFloor, n.config.TokenFloor), HoldOff: id.HoldOff,
 	}, term)
 }
 

@@ -18,6 +18,9 @@ type Request struct {
 	Done chan<- *Request
 	// Tag is the submitter's own.
 	Tag int
+	// NoPark makes a claim that queues done at once, with Result.Waiting. The
+	// request does not count as open, so the claim may lose its place later.
+	NoPark bool
 
 	Err    error
 	Result fsm.Result
@@ -34,7 +37,7 @@ func (n *Node) Submit(requests []*Request) {
 	if view := n.View(); view.Local() {
 		view.proposer.Submit(func(yield func(*proposer.Request) bool) {
 			for _, req := range requests {
-				req.inner.Command, req.inner.Receiver = &req.Command, (*receiver)(req)
+				req.inner.Command, req.inner.Receiver, req.inner.NoPark = &req.Command, (*receiver)(req), req.NoPark
 				if !yield(&req.inner) {
 					return
 				}

@@ -8,6 +8,12 @@
 // nothing. A read is a request with no command. It is answered once an entry
 // made after it has applied, which proves that this node still led.
 //
+// # Keys take turns
+//
+// Renewals, releases and other commands queue in three lanes, and every entry
+// takes from each. Within a lane, API keys take turns, and each has a share of its
+// room. One key's backlog therefore delays only that key.
+//
 // # One Proposer for each term
 //
 // Every entry carries the cluster time: the time of the last entry before this

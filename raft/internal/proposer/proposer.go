@@ -12,6 +12,7 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/internal/share"
 	"github.com/picketlock/picket/raft/internal/outcome"
 )
 
@@ -49,8 +50,9 @@ type Config struct {
 	// Alive ends when the node has failed or closed.
 	Alive context.Context
 	// Wall is the clock that people are shown.
-	Wall      func() time.Time
-	MaxClaims int
+	Wall func() time.Time
+	// MaxClaims and MaxStateBytes go in every entry.
+	MaxClaims, MaxStateBytes int
 	// Format, TokenFloor and HoldOff go in the entry that opens the term. Format
 	// must not be above the cluster's, or that entry would switch the cluster.
 	Format     int
@@ -83,7 +85,7 @@ type Proposer struct {
 func New(config Config, term uint64) *Proposer {
 	return &Proposer{
 		config: config, term: term, format: max(config.Format, 1), wake: make(chan struct{}, 1),
-		parked: map[string][]*Request{}, watches: map[string]map[*Request]struct{}{},
+		queue: newQueue(config.MaxStateBytes), parked: map[string][]*Request{}, watches: map[string]map[*Request]struct{}{},
 	}
 }
 
@@ -161,6 +163,7 @@ var errTransferring = errors.New("a leadership transfer is in progress")
 func (p *Proposer) commit(entry *fsm.Entry) (fsm.Output, error) {
 	entry.Term, entry.Wall = p.term, p.config.Wall().UnixMicro()
 	entry.Budget, entry.MaxClaims = entryBudget, p.config.MaxClaims
+	entry.MaxBytes, entry.KeyShare = p.config.MaxStateBytes, share.Ratio
 
 	// Only a failed node gives up on an entry early. A closing node waits, since
 	// hashicorp/raft never resolves the futures that it holds when it shuts down.

@@ -5,99 +5,112 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/share"
 )
 
+// Each limit is divided among the keys by package share.
 const (
-	// laneBytes is about the most that one lane adds to an entry.
-	laneBytes = 64 << 10
+	// A lane of renewals or releases holds one request for each priorityStateBytes
+	// that the state may have, within these bounds.
+	minPriority, maxPriority = 20_000, 200_000
+	priorityStateBytes       = 4 << 10
 
-	maxPriority   = 200_000
 	maxWork       = 20_000
 	maxWorkBytes  = 16 << 20
 	maxReads      = 20_000
-	maxQueueDelay = 250 * time.Millisecond // once minShedLength are waiting
+	maxQueueDelay = 250 * time.Millisecond // once a key has minShedLength waiting
 	minShedLength = 1000
 )
 
-// queue holds the requests for the coming entries. Commands that keep or free a
-// lock have the priority lane, so a flood of acquires neither delays them nor
-// gets them refused.
+// queue holds the requests for the coming entries. Each entry takes from every
+// lane. Commands that keep or free a lock have lanes of their own, so a flood of
+// other commands neither delays them nor gets them refused, even from the same key.
 type queue struct {
-	priorityLane, work lane
-	reads              []*Request
+	renewals, releases, work lane
+	priorityLimit            int
+
+	reads      []*Request
+	readsByKey map[string]int
 }
 
-type lane struct {
-	requests []*Request
-	bytes    int
+func newQueue(maxStateBytes int) queue {
+	q := queue{priorityLimit: maxPriority, readsByKey: map[string]int{}}
+	if maxStateBytes > 0 {
+		q.priorityLimit = min(max(maxStateBytes/priorityStateBytes, minPriority), maxPriority)
+	}
+	return q
 }
 
-func (q *queue) len() int { return len(q.priorityLane.requests) + len(q.work.requests) + len(q.reads) }
+func (q *queue) len() int { return q.renewals.len + q.releases.len + q.work.len + len(q.reads) }
 
 // laneOf returns nil for a read.
 func (q *queue) laneOf(req *Request) *lane {
 	switch cmd := req.Command; {
 	case cmd.Op == 0:
 		return nil
-	case cmd.IsRenewal(), cmd.Op == fsm.OpRelease, cmd.Op == fsm.OpCloseSession, cmd.Op == fsm.OpDisconnect:
-		return &q.priorityLane
+	case cmd.IsRenewal():
+		return &q.renewals
+	case cmd.Op == fsm.OpRelease, cmd.Op == fsm.OpCloseSession, cmd.Op == fsm.OpDisconnect:
+		return &q.releases
 	}
 	return &q.work // which includes a renewal that sets a value
 }
 
-// add reports whether there was room.
+// add reports whether the request's key had room.
 func (q *queue) add(req *Request) bool {
-	l := q.laneOf(req)
+	key, l := req.Command.Caller.Key, q.laneOf(req)
 	if l == nil {
-		if len(q.reads) >= maxReads {
+		if !share.Allows(key, q.readsByKey[key], len(q.reads), 1, maxReads) {
 			return false
 		}
-		q.reads = append(q.reads, req)
+		q.addRead(req)
 		return true
 	}
-	n := len(l.requests)
-	if n >= maxPriority || l == &q.work && (n >= maxWork || l.bytes >= maxWorkBytes ||
-		n >= minShedLength && req.submitted.Sub(l.requests[0].submitted) > maxQueueDelay) {
-		return false
+	own := l.queueOf(req)
+	n := len(own.requests)
+	room := share.Allows(key, n, l.len, 1, q.priorityLimit)
+	if l == &q.work {
+		late := n >= minShedLength && req.submitted.Sub(own.requests[0].submitted) > maxQueueDelay
+		room = !late && share.Allows(key, n, l.len, 1, maxWork) && share.Allows(key, own.bytes, l.bytes, req.Command.Size(), maxWorkBytes)
 	}
-	l.requests, l.bytes = append(l.requests, req), l.bytes+req.Command.Size()
-	return true
+	if room {
+		l.push(own, req)
+	}
+	return room
+}
+
+func (q *queue) addRead(req *Request) {
+	q.reads = append(q.reads, req)
+	q.readsByKey[req.Command.Caller.Key]++
 }
 
 // take removes one entry's worth.
 func (q *queue) take() (commands, reads []*Request) {
 	reads, q.reads = q.reads, nil
-	return q.work.take(q.priorityLane.take(nil)), reads
-}
-
-func (l *lane) take(taken []*Request) []*Request {
-	n := 0
-	for size := 0; n < len(l.requests) && size < laneBytes; n++ {
-		req := l.requests[n]
-		size += req.Command.Size()
-		l.bytes -= req.Command.Size()
-		// To grant a lock to a caller who has gone would only block it.
-		if !req.abandoned || req.Command.Op != fsm.OpAcquire {
-			taken = append(taken, req)
-		}
-	}
-	l.requests = slices.Delete(l.requests, 0, n)
-	return taken
+	clear(q.readsByKey)
+	return q.work.take(q.releases.take(q.renewals.take(nil))), reads
 }
 
 // putBack returns taken requests, which did not apply, to the front.
 func (q *queue) putBack(requests []*Request) {
-	var priorityLane, work []*Request
+	byLane := map[*lane][]*Request{}
 	for _, req := range requests {
-		switch q.laneOf(req) {
-		case &q.priorityLane:
-			priorityLane, q.priorityLane.bytes = append(priorityLane, req), q.priorityLane.bytes+req.Command.Size()
-		case &q.work:
-			work, q.work.bytes = append(work, req), q.work.bytes+req.Command.Size()
-		default:
-			q.reads = append(q.reads, req)
+		if l := q.laneOf(req); l != nil {
+			byLane[l] = append(byLane[l], req)
+		} else {
+			q.addRead(req)
 		}
 	}
-	q.priorityLane.requests = slices.Insert(q.priorityLane.requests, 0, priorityLane...)
-	q.work.requests = slices.Insert(q.work.requests, 0, work...)
+	for l, returned := range byLane {
+		l.putBack(returned)
+	}
+}
+
+// all returns every request.
+func (q *queue) all() []*Request {
+	requests := slices.Clone(q.reads)
+	for _, l := range []*lane{&q.renewals, &q.releases, &q.work} {
+		requests = slices.AppendSeq(requests, l.all)
+	}
+	return requests
 }

@@ -26,6 +26,8 @@ type Request struct {
 	// Command with no Op is a read.
 	Command  *fsm.Command
 	Receiver Receiver
+	// NoPark finishes an acquire with Result.Waiting instead of parking it.
+	NoPark bool
 
 	switchTo int // for a read: the format to which its entry switches the cluster
 	proposer *Proposer
@@ -33,6 +35,7 @@ type Request struct {
 	submitted time.Time
 	appliedAt time.Duration
 	abandoned bool
+	parkedAt  int // its index in proposer.parked, while it is there
 	watch     *watch
 }
 
@@ -51,6 +54,10 @@ func (req *Request) check(format int) *api.Error {
 	}
 	return req.Command.Check(format)
 }
+
+// pointless reports whether the request would grant a lock to a caller who has
+// gone, and so only block it.
+func (req *Request) pointless() bool { return req.abandoned && req.Command.Op == fsm.OpAcquire }
 
 func (req *Request) fail(err error) { req.Receiver.Fail(err) }
 

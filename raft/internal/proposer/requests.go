@@ -53,8 +53,10 @@ func (p *Proposer) abandon(req *Request) {
 	req.abandoned = true
 	p.unwatch(req)
 	id := req.Command.ID
-	if i := slices.Index(p.parked[id], req); i >= 0 {
-		if p.parked[id] = slices.Delete(p.parked[id], i, i+1); len(p.parked[id]) == 0 {
+	if parked := p.parked[id]; req.parkedAt < len(parked) && parked[req.parkedAt] == req {
+		last := len(parked) - 1
+		parked[req.parkedAt], parked[last].parkedAt = parked[last], req.parkedAt
+		if p.parked[id] = slices.Delete(parked, last, last+1); last == 0 {
 			delete(p.parked, id)
 		}
 		p.leave(req)
@@ -136,7 +138,11 @@ func (p *Proposer) deliver(next *proposal, out *fsm.Output) {
 			req.finish(result)
 		case req.abandoned:
 			p.leave(req)
+		case req.NoPark:
+			p.leave(req)
+			req.finish(result)
 		default:
+			req.parkedAt = len(p.parked[req.Command.ID])
 			p.parked[req.Command.ID] = append(p.parked[req.Command.ID], req)
 		}
 	}
@@ -172,7 +178,7 @@ func (p *Proposer) end(inFlight *proposal) {
 	for _, requests := range p.parked {
 		failAll(requests, outcome.ErrUnknown)
 	}
-	failAll(slices.Concat(p.queue.priorityLane.requests, p.queue.work.requests, p.queue.reads), outcome.ErrNotApplied)
+	failAll(p.queue.all(), outcome.ErrNotApplied)
 	for _, watching := range p.watches {
 		for req := range watching {
 			p.unwatch(req)

@@ -2,7 +2,6 @@ package proposer
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/picketlock/picket/fsm"
@@ -53,14 +52,18 @@ func (p *Proposer) nextEntry() (due time.Duration, ok bool) {
 
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		work := p.queue.work.requests
-		switch {
-		case p.queue.len() == 0 && len(p.left) == 0:
-		case p.queue.len() > len(work) || len(p.left) > 0 || len(work) > maxDelayed ||
-			slices.ContainsFunc(work, func(req *Request) bool { return !s.WouldQueue(req.Command) }):
+		work := &p.queue.work
+		if len(p.left) > 0 || p.queue.len() > work.len || work.len > maxDelayed {
 			due, ok = 0, true
-		default: // a lock is held, so there is a deadline
-			due, ok = min(due, batchDelay-time.Since(work[0].submitted)), true
+			return
+		}
+		for req := range work.all {
+			if !s.WouldQueue(req.Command) {
+				due, ok = 0, true
+				return
+			}
+			// A lock is held, so there is a deadline.
+			due, ok = min(due, batchDelay-time.Since(req.submitted)), true
 		}
 	})
 	return due, ok

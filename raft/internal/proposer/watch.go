@@ -20,9 +20,11 @@ type watch struct {
 // changed after a revision, or the wait is over.
 func (req *Request) Watch(lock string, after uint64, wait time.Duration) {
 	p := req.proposer
+	var search func() bool
 	// The state is held still until the watch is in place, so no change is missed.
 	p.config.State.Read(func(s *fsm.State) {
-		changed := s.ChangedSince(lock, after)
+		var changed bool
+		changed, search = s.ChangedSinceLater(lock, after)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		switch {
@@ -35,12 +37,16 @@ func (req *Request) Watch(lock string, after uint64, wait time.Duration) {
 				p.watches[lock] = map[*Request]struct{}{}
 			}
 			p.watches[lock][req] = struct{}{}
-			req.watch = &watch{lock, after, time.AfterFunc(wait, func() { p.timeOut(req) })}
+			req.watch = &watch{lock, after, time.AfterFunc(wait, func() { p.endWatch(req) })}
 		}
 	})
+	// The history is searched here, where no entry waits for it.
+	if search != nil && search() {
+		p.endWatch(req)
+	}
 }
 
-func (p *Proposer) timeOut(req *Request) {
+func (p *Proposer) endWatch(req *Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.unwatch(req) {
