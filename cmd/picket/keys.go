@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,13 +14,13 @@ import (
 func newKeysCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "keys",
-		Short: "Make, list and remove API keys",
-		Long: `Make, list and remove API keys. These commands edit a file, and talk to no node.
+		Short: "Make, list, rotate and remove API keys",
+		Long: `Make, list, rotate and remove API keys. These commands edit a file, and talk to no node.
 Copy the file to every node, which notices the change within a second.`,
 		Example: `  picket keys add ops --role admin --keys-file keys.json
   picket keys add shop --role lock --prefix stock/ --prefix order/ --keys-file keys.json`,
 	}
-	cmd.AddCommand(newKeysAddCommand(), newKeysListCommand(), newKeysRemoveCommand(), newKeysSecretCommand())
+	cmd.AddCommand(newKeysAddCommand(), newKeysListCommand(), newKeysQuotaCommand(), newKeysRotateCommand(), newKeysRetireCommand(), newKeysRemoveCommand(), newKeysSecretCommand())
 	return cmd
 }
 
@@ -52,6 +53,7 @@ hash, so the key cannot be shown again. Callers put it in PICKET_API_KEY.
 	role := cmd.Flags().String("role", "", "the key's `role`: read, lock or admin")
 	_ = cmd.MarkFlagRequired("role") // fails only for an unknown flag
 	cmd.Flags().StringArrayVar(&key.Prefixes, "prefix", nil, "allow only locks whose names begin with this `text`; repeat it for several (default: every lock)")
+	quotaFlags(cmd, &key.Quotas)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		key.Name = args[0]
@@ -74,14 +76,19 @@ hash, so the key cannot be shown again. Callers put it in PICKET_API_KEY.
 }
 
 type keyList struct {
-	Keys []keys.Key `json:"keys"`
+	Keys []listedKey `json:"keys"`
+}
+
+type listedKey struct {
+	keys.Key
+	Rotating bool `json:"rotating,omitzero"`
 }
 
 func newKeysListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List the keys' names, roles and prefixes",
-		Long:  "List the keys' names, roles and prefixes. It also checks a file that was edited by hand.",
+		Short: "List the keys' names, roles, prefixes and quotas",
+		Long:  "List the keys' names, roles, prefixes and quotas. It also checks a file that was edited by hand.",
 		Args:  cobra.NoArgs,
 	}
 	path := keysFileFlag(cmd)
@@ -92,11 +99,23 @@ func newKeysListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), keyList{list})
+			listed := make([]listedKey, len(list))
+			for i, key := range list {
+				listed[i] = listedKey{key, key.Rotating}
+			}
+			return printJSON(cmd.OutOrStdout(), keyList{listed})
 		}
-		rows := newTable("NAME", "ROLE", "PREFIXES")
+		columns := []string{"NAME", "ROLE", "PREFIXES"}
+		if slices.ContainsFunc(list, func(key keys.Key) bool { return key.Rotating || key.Quotas != keys.Quotas{} }) {
+			columns = append(columns, "QUOTAS", "SECRETS")
+		}
+		rows := newTable(columns...)
 		for _, key := range list {
-			rows.add(key.Name, key.Role.String(), describePrefixes(key.Prefixes))
+			secrets := "1"
+			if key.Rotating {
+				secrets = "2"
+			}
+			rows.add([]string{key.Name, key.Role.String(), describePrefixes(key.Prefixes), describeQuotas(key.Quotas), secrets}[:len(columns)]...)
 		}
 		return rows.print(cmd.OutOrStdout())
 	}

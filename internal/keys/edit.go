@@ -27,6 +27,7 @@ func List(path string) ([]Key, error) {
 	list := make([]Key, len(entries))
 	for i, e := range entries {
 		list[i] = e.Key
+		list[i].Rotating = e.OldHash != nil
 	}
 	return list, err
 }
@@ -54,6 +55,51 @@ func Remove(path, name string) error {
 			return nil, fmt.Errorf("%s has no key named %q", path, name)
 		}
 		return slices.DeleteFunc(entries, named(name)), nil
+	})
+}
+
+// Rotate gives a key a second secret. The first works until Retire.
+func Rotate(path, name string) (secret string, err error) {
+	secret = secretPrefix + rand.Text()
+	err = editKey(path, name, func(e *entry) error {
+		if e.OldHash != nil {
+			return fmt.Errorf("key %q already has two secrets: once no caller uses the older, run `picket keys retire %s`", name, name)
+		}
+		e.OldHash, e.Hash = new(e.Hash), sha256.Sum256([]byte(secret))
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return secret, nil
+}
+
+// Retire drops the older of a key's two secrets.
+func Retire(path, name string) error {
+	return editKey(path, name, func(e *entry) error {
+		if e.OldHash == nil {
+			return fmt.Errorf("key %q has only one secret: `picket keys rotate %s` makes a second", name, name)
+		}
+		e.OldHash = nil
+		return nil
+	})
+}
+
+// ChangeQuotas lets change edit a key's quotas.
+func ChangeQuotas(path, name string, change func(*Quotas)) error {
+	return editKey(path, name, func(e *entry) error {
+		change(&e.Quotas)
+		return nil
+	})
+}
+
+func editKey(path, name string, change func(*entry) error) error {
+	return edit(path, func(entries []entry) ([]entry, error) {
+		i := slices.IndexFunc(entries, named(name))
+		if i < 0 {
+			return nil, fmt.Errorf("%s has no key named %q", path, name)
+		}
+		return entries, change(&entries[i])
 	})
 }
 

@@ -16,7 +16,9 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// formatVersion adds quotas and old secrets to version 1.
+	formatVersion = 2
+	maxQuota      = 1_000_000_000
 	maxNameBytes  = 64
 )
 
@@ -30,6 +32,15 @@ type document struct {
 type entry struct {
 	Key
 	Hash hash `json:"sha256"`
+	// OldHash is that of the secret before the last rotation, until it is retired.
+	OldHash *hash `json:"old_sha256,omitzero"`
+}
+
+func (e *entry) hashes() []hash {
+	if e.OldHash != nil {
+		return []hash{e.Hash, *e.OldHash}
+	}
+	return []hash{e.Hash}
 }
 
 // hash is a secret's SHA-256. Secrets are random and long, so a salt or a slow
@@ -47,8 +58,13 @@ func (h *hash) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// encode writes version 1 if that can hold the keys, so that older nodes can read it.
 func encode(entries []entry) ([]byte, error) {
-	text, err := json.Marshal(document{Version: formatVersion, Keys: entries}, jsontext.WithIndent("  "))
+	version := 1
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.Quotas != Quotas{} || e.OldHash != nil }) {
+		version = formatVersion
+	}
+	text, err := json.Marshal(document{Version: version, Keys: entries}, jsontext.WithIndent("  "))
 	return append(text, '\n'), err
 }
 
@@ -64,12 +80,15 @@ func parse(text []byte) ([]entry, error) {
 		return nil, fmt.Errorf("not a keys file as `picket keys add` writes it: %w", err)
 	case head.Version > formatVersion:
 		return nil, fmt.Errorf("its format %d is newer than this release's %d: upgrade picket", head.Version, formatVersion)
-	case head.Version != formatVersion:
-		return nil, fmt.Errorf(`it needs "version": %d`, formatVersion)
+	case head.Version < 1:
+		return nil, fmt.Errorf(`it needs "version": 1 or %d`, formatVersion)
 	}
 	// Were unknown fields ignored, "prefix" for "prefixes" would open every lock.
 	var doc document
 	if err := json.Unmarshal(text, &doc, json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFunc(readPrefixes))); err != nil {
+		if errors.Is(err, json.ErrUnknownName) {
+			err = fmt.Errorf("%w: check its spelling, or upgrade picket", err)
+		}
 		return nil, err
 	}
 	return doc.Keys, checkAll(doc.Keys)
@@ -93,22 +112,26 @@ func checkAll(entries []entry) error {
 			return fmt.Errorf("key %q: %w", e.Name, err)
 		case names[e.Name]:
 			return fmt.Errorf("two keys are named %q", e.Name)
-		case hashes[e.Hash]:
-			return fmt.Errorf("key %q has the same secret as another", e.Name)
 		}
-		names[e.Name], hashes[e.Hash] = true, true
+		names[e.Name] = true
+		for _, h := range e.hashes() {
+			if hashes[h] {
+				return fmt.Errorf("key %q has the same secret as another", e.Name)
+			}
+			hashes[h] = true
+		}
 	}
 	return nil
 }
 
 func (e *entry) check() error {
-	if e.Hash == (hash{}) || e.Hash == sha256.Sum256(nil) {
+	if slices.Contains(e.hashes(), hash{}) || slices.Contains(e.hashes(), sha256.Sum256(nil)) {
 		return errors.New("it needs the sha256 of a secret that is not empty")
 	}
 	return e.Check()
 }
 
-// Check returns an error unless the key's name, role and prefixes can be stored.
+// Check returns an error unless the key's name, role, prefixes and quotas can be stored.
 func (k *Key) Check() error {
 	switch {
 	case k.Name == "" || len(k.Name) > maxNameBytes || strings.ContainsFunc(k.Name, notInName):
@@ -122,6 +145,16 @@ func (k *Key) Check() error {
 		call := api.Call{Lock: &api.LockRequest{Name: prefix}}
 		if err := call.Check(); err != nil {
 			return fmt.Errorf("prefix %q follows the rules for a lock, whose %s", prefix, err.Message)
+		}
+	}
+	return k.Quotas.Check()
+}
+
+// Check returns an error unless each quota is in range.
+func (q Quotas) Check() error {
+	for _, quota := range []float64{float64(q.MaxClaims), float64(q.MaxWaits), q.Rate} {
+		if inRange := quota >= 0 && quota <= maxQuota; !inRange { // NaN is not
+			return fmt.Errorf("a quota is a number up to %d, or 0 for none, not %v", maxQuota, quota)
 		}
 	}
 	return nil

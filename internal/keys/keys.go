@@ -56,6 +56,20 @@ type Key struct {
 	// Prefixes restrict the key to locks whose names begin with one of them. None
 	// means all locks.
 	Prefixes []string `json:"prefixes,omitempty"`
+	Quotas
+	// Rotating says that the key has an old secret that is not retired yet. Only
+	// List sets it.
+	Rotating bool `json:"-"`
+}
+
+// Quotas are the most that a key may use. Zero means no quota.
+type Quotas struct {
+	// MaxClaims counts the key's holders and waiters.
+	MaxClaims int `json:"max_claims,omitzero"`
+	// MaxWaits counts its waiting calls and event streams.
+	MaxWaits int `json:"max_waits,omitzero"`
+	// Rate is in calls a second. Renewals and releases do not count.
+	Rate float64 `json:"rate,omitzero"`
 }
 
 // Allows reports whether the lock is within the key's prefixes.
@@ -79,7 +93,9 @@ func Open(path string, log *slog.Logger) (*Ring, error) {
 		}
 		byHash := make(map[hash]*Key, len(entries))
 		for _, e := range entries {
-			byHash[e.Hash] = &e.Key
+			for _, h := range e.hashes() {
+				byHash[h] = &e.Key
+			}
 		}
 		return byHash, nil
 	}, reload.File{Flag: "--keys-file", Path: path})
