@@ -21,7 +21,12 @@ func (s *Server) batch(r *request) *api.Error {
 	if err != nil {
 		return err
 	}
+	if err := s.reserveBatch(r, body); err != nil {
+		return err
+	}
+	endTurn := s.turnToDecode(r, body)
 	calls, malformed, err := decodeBatch(body)
+	endTurn()
 	if err != nil {
 		return err
 	}
@@ -140,7 +145,18 @@ func (l *answerLines) Add(a *api.Answer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unanswered--
+	before := l.pending.Len()
 	_ = newEncoder(&l.pending).Encode(a) // cannot fail for these types
+	if l.pending.Len()-before > freeReply {
+		reserved, instead := l.server.reserveAnswer(l.to, a, l.pending.Len())
+		if instead == nil {
+			l.server.setClusterHeaders(l.to.w)
+			l.to.writeReserved(&l.pending, &reserved)
+			return
+		}
+		l.pending = *bytes.NewBuffer(bytes.Clone(l.pending.Bytes()[:before]))
+		_ = newEncoder(&l.pending).Encode(instead) // likewise
+	}
 	if l.pending.Len() > maxPending {
 		l.flushLocked()
 	}
@@ -182,6 +198,7 @@ func (l *answerLines) flushLocked() {
 
 func (l *answerLines) writeLocked() {
 	l.server.setClusterHeaders(l.to.w)
+	l.to.caller.EndTurn()
 	l.to.setWriteDeadline()
 	_, _ = l.pending.WriteTo(l.to.w) // a failure cancels the request's context
 	l.pending.Reset()

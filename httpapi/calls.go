@@ -1,8 +1,10 @@
 package httpapi
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/service"
@@ -31,10 +33,38 @@ func callRoute(kind *service.Kind) route {
 		}
 		a := s.service.ExecuteOne(r.Context(), &r.caller, c)
 		s.setClusterHeaders(r.w)
-		r.setWriteDeadline()
-		if a.Error == nil {
-			writeJSON(r.w, http.StatusOK, kind.Reply(a))
-		}
-		return a.Error
+		s.writeAnswer(r, kind, a)
+		return nil
 	}}
+}
+
+var replyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// writeAnswer sends the answer to a single call.
+func (s *Server) writeAnswer(r *request, kind *service.Kind, a *api.Answer) {
+	text := replyBuffers.Get().(*bytes.Buffer)
+	defer replyBuffers.Put(text)
+	text.Reset()
+	var body any = api.ErrorReply{Error: a.Error}
+	if a.Error == nil {
+		body = kind.Reply(a)
+	}
+	_ = newEncoder(text).Encode(body) // cannot fail for these types
+	if text.Len() <= freeReply {
+		r.caller.EndTurn()
+		r.setWriteDeadline()
+		writeHeader(r.w, a.Error)
+		_, _ = text.WriteTo(r.w) // a failure means that the caller has gone
+		return
+	}
+	reserved, instead := s.reserveAnswer(r, a, text.Len())
+	if instead != nil {
+		*text = bytes.Buffer{}
+		r.caller.EndTurn()
+		r.setWriteDeadline()
+		writeError(r.w, instead.Error)
+		return
+	}
+	writeHeader(r.w, a.Error)
+	r.writeReserved(text, &reserved)
 }

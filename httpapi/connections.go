@@ -5,28 +5,34 @@ import (
 	"net"
 	"net/http"
 	"sync"
-
-	"golang.org/x/sync/semaphore"
+	"sync/atomic"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/connlimit"
 	"github.com/picketlock/picket/internal/service"
 )
 
-// clientConn is the connection that a request came on. It is a service.Conn: the
-// connection takes one slot of waitingConns while any of its requests waits.
+// clientConn is the connection that a request came on. It is a service.Conn: while
+// any of its requests waits, it takes one slot of waitingConns and is not evicted.
 type clientConn struct {
-	waitingConns *semaphore.Weighted
+	server    *Server
+	conn      net.Conn
+	anonymous atomic.Int64 // requests in progress that no key is charged for
 
 	mu      sync.Mutex
-	waiting int // requests, of which HTTP/2 allows many
+	waiting int    // requests, of which HTTP/2 allows many
+	key     string // of the first of them, which is charged for the slot
 }
 
-func (c *clientConn) BeginWait() *api.Error {
+func (c *clientConn) BeginWait(key string) *api.Error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.waiting == 0 && !c.waitingConns.TryAcquire(1) {
-		return service.Overloaded("waits take up their share of this node's connections (--max-connections)")
+	if c.waiting == 0 {
+		if !c.server.waitingConns.Take(key, 1) {
+			return service.Overloaded("waits take up their share of this node's connections (--max-connections)")
+		}
+		c.key = key
+		c.server.connections.Protect(c.conn, true)
 	}
 	c.waiting++
 	return nil
@@ -37,7 +43,8 @@ func (c *clientConn) EndWait() {
 	defer c.mu.Unlock()
 	c.waiting--
 	if c.waiting == 0 {
-		c.waitingConns.Release(1)
+		c.server.connections.Protect(c.conn, false)
+		c.server.waitingConns.Return(c.key, 1)
 	}
 }
 
@@ -45,7 +52,7 @@ type clientConnKey struct{}
 
 // withConn is the http.Server's ConnContext.
 func (s *Server) withConn(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(connlimit.WithConn(ctx, conn), clientConnKey{}, &clientConn{waitingConns: s.waitingConns})
+	return context.WithValue(connlimit.WithConn(ctx, conn), clientConnKey{}, &clientConn{server: s, conn: conn})
 }
 
 func clientConnOf(r *http.Request) *clientConn {

@@ -24,7 +24,7 @@ func (s *Server) streamEvents(r *request, query api.EventsRequest) *api.Error {
 		}
 		query.After = &after
 	}
-	out := &eventStream{w: r.w}
+	out := &eventStream{server: s, to: r}
 	err := s.service.Stream(r.Context(), &r.caller, query, out)
 	if err == nil || !out.started {
 		return err
@@ -36,7 +36,8 @@ func (s *Server) streamEvents(r *request, query api.EventsRequest) *api.Error {
 
 // eventStream is a service.EventSink that writes server-sent events.
 type eventStream struct {
-	w       http.ResponseWriter
+	server  *Server
+	to      *request
 	started bool
 	pending bytes.Buffer
 }
@@ -44,7 +45,7 @@ type eventStream struct {
 // Start sends an id with no data. That is no event, but the reader can resume from it.
 func (e *eventStream) Start(after uint64) bool {
 	e.started = true
-	setStreamType(e.w, "text/event-stream")
+	setStreamType(e.to.w, "text/event-stream")
 	fmt.Fprintf(&e.pending, "id: %d\n\n", after)
 	return e.send()
 }
@@ -53,7 +54,18 @@ func (e *eventStream) Events(events []api.Event) bool {
 	for _, event := range events {
 		e.message(fmt.Sprintf("id: %d", event.Revision), event)
 	}
-	return e.send()
+	if e.pending.Len() <= freeReply {
+		return e.send()
+	}
+	reserved, ok := e.to.reserveReply(e.server.memory.reads, e.pending.Len())
+	defer reserved.release()
+	if !ok {
+		e.pending = bytes.Buffer{}
+		e.message("event: error", api.ErrorReply{Error: unreadReplies()})
+	}
+	sent := e.send()
+	e.pending = bytes.Buffer{} // an idle stream keeps no large buffer
+	return ok && sent
 }
 
 func (e *eventStream) KeepAlive(after uint64) bool {
@@ -69,10 +81,11 @@ func (e *eventStream) message(head string, data any) {
 
 // send reports whether the reader took what was pending in time.
 func (e *eventStream) send() bool {
-	control := http.NewResponseController(e.w)
+	e.to.caller.EndTurn()
+	control := http.NewResponseController(e.to.w)
 	if control.SetWriteDeadline(time.Now().Add(writeTimeout)) != nil {
 		return false
 	}
-	_, err := e.pending.WriteTo(e.w)
+	_, err := e.pending.WriteTo(e.to.w)
 	return err == nil && control.Flush() == nil
 }

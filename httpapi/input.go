@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// At most maxLargeBodies bodies above smallBody are read at once, which bounds
-	// the memory that slow senders can tie up.
-	smallBody      = 8 << 10
-	maxLargeBodies = 256
+	// A body of smallBody or more is charged to its key before the rest is read.
+	smallBody = 8 << 10
+	// A body above quickBody is decoded in a turn of its key.
+	quickBody = 2 << 10
 	// A follower adds ids to the calls that it forwards, and encodes them anew.
 	maxForwardedBody = 3 * api.MaxBodyBytes
 )
@@ -31,7 +31,18 @@ func (s *Server) fromBody(r *request, into any) *api.Error {
 	if err != nil {
 		return err
 	}
+	defer s.turnToDecode(r, body)()
 	return decodeJSON(body, into)
+}
+
+// turnToDecode keeps one key's large bodies from taking every processor. With keys
+// off there is nobody to keep one for.
+func (s *Server) turnToDecode(r *request, body []byte) (end func()) {
+	if len(body) <= quickBody || !s.service.KeysOn() {
+		return func() {}
+	}
+	r.caller.TakeTurn(r.Context(), nil)
+	return r.caller.EndTurn
 }
 
 // fromOptionalBody is for a request that has a default for every field.
@@ -40,6 +51,7 @@ func (s *Server) fromOptionalBody(r *request, into any) *api.Error {
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
+	defer s.turnToDecode(r, body)()
 	return decodeJSON(body, into)
 }
 
@@ -89,10 +101,13 @@ func (s *Server) readBody(r *request) ([]byte, *api.Error) {
 	in := http.MaxBytesReader(r.w, r.Body, limit)
 	n, err := body.ReadFrom(io.LimitReader(in, smallBody))
 	if n == smallBody {
-		if !s.largeBodies.TryAcquire(1) {
-			return nil, service.Overloaded("this node is reading too many large bodies")
+		size := r.ContentLength
+		if size < 0 {
+			size = limit
 		}
-		defer s.largeBodies.Release(1)
+		if err := r.reserveRequest(s.memory.largeBodies, 2*int(size)); err != nil {
+			return nil, err
+		}
 		body.Grow(int(max(r.ContentLength-n, 0)) + bytes.MinRead)
 		_, err = body.ReadFrom(in)
 	}

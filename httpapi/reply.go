@@ -29,6 +29,17 @@ var statusOf = map[api.Code]int{
 }
 
 func writeError(w http.ResponseWriter, err *api.Error) {
+	writeHeader(w, err)
+	_ = newEncoder(w).Encode(api.ErrorReply{Error: err}) // a failure means that the caller has gone
+}
+
+// writeHeader begins a JSON reply: a success if err is nil.
+func writeHeader(w http.ResponseWriter, err *api.Error) {
+	setContentType(w, "application/json")
+	if err == nil {
+		w.WriteHeader(http.StatusOK)
+		return
+	}
 	status, ok := statusOf[err.Code]
 	switch {
 	case !ok: // from a leader of a later release
@@ -38,7 +49,7 @@ func writeError(w http.ResponseWriter, err *api.Error) {
 	case err.Code == api.CodeUnauthenticated:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	writeJSON(w, status, api.ErrorReply{Error: err})
+	w.WriteHeader(status)
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

@@ -23,6 +23,8 @@ type request struct {
 	w http.ResponseWriter
 	// caller is zero on a public route.
 	caller service.Caller
+	// reserved is the memory that the request is charged for.
+	reserved reservation
 }
 
 // route.serve returns an error only if it has written nothing.
@@ -76,14 +78,14 @@ func (s *Server) newRouter() *mux.Router {
 	}
 	router.PathPrefix("/raft/").HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.node.ServePeer(w, r); err != nil {
-			writeError(w, service.Forbidden("%v", err))
+			s.refuseAnonymous(w, r, service.Forbidden("%v", err))
 		}
 	})
-	router.PathPrefix("/ui/").Handler(ui.Handler()).Methods(http.MethodGet, http.MethodHead)
+	router.PathPrefix("/ui/").Handler(s.anonymous(ui.Handler())).Methods(http.MethodGet, http.MethodHead)
 	for _, path := range []string{"/", "/ui"} {
-		router.HandleFunc(path, redirectToDashboard).Methods(http.MethodGet, http.MethodHead)
+		router.Handle(path, s.anonymous(http.HandlerFunc(redirectToDashboard))).Methods(http.MethodGet, http.MethodHead)
 	}
-	router.NotFoundHandler = http.HandlerFunc(s.noRoute)
+	router.NotFoundHandler = s.anonymous(http.HandlerFunc(s.noRoute))
 	router.MethodNotAllowedHandler = router.NotFoundHandler
 	return router
 }
@@ -96,18 +98,20 @@ func redirectToDashboard(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) routeHandler(rt route) http.Handler {
+	if rt.public {
+		return s.anonymous(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if err := rt.serve(s, &request{Request: r, w: w}); err != nil {
+				writeError(w, err)
+			}
+		}))
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		req := &request{Request: r, w: w}
-		var err *api.Error
-		if !rt.public {
-			err = s.authenticate(req)
+		if err := s.authenticate(req); err != nil {
+			s.refuseAnonymous(w, r, err)
+			return
 		}
-		if err == nil {
-			err = rt.serve(s, req)
-		}
-		if err != nil {
-			writeError(w, err)
-		}
+		s.serveKey(req, rt.serve)
 	})
 }
 
@@ -134,6 +138,8 @@ func (s *Server) status(r *request) *api.Error {
 }
 
 func (s *Server) metrics(r *request) *api.Error {
+	r.caller.TakeTurn(r.Context(), nil)
+	r.setWriteDeadline()
 	visible := prometheus.Gatherers{s.config.Metrics, s.service.KeyMetrics(&r.caller)}
 	promhttp.HandlerFor(visible, promhttp.HandlerOpts{}).ServeHTTP(r.w, r.Request)
 	return nil

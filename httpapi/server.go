@@ -6,7 +6,8 @@
 // every front. This package keeps what is particular to HTTP: routes, which come
 // from the service's table of calls; strict decoding (decode.go); the Host and
 // Origin checks that protect a node from web pages (browsers.go); and limits on
-// connections and bodies (connections.go, input.go). It also serves the dashboard, and hands
+// connections, requests and memory, which keys share (connections.go,
+// requests.go, memory.go). It also serves the dashboard, and hands
 // peers' connections to package raft.
 //
 // Programs that take locks use package client. What this package exports keeps
@@ -30,6 +31,7 @@ import (
 	"github.com/picketlock/picket/internal/forward"
 	"github.com/picketlock/picket/internal/keys"
 	"github.com/picketlock/picket/internal/service"
+	"github.com/picketlock/picket/internal/share"
 	"github.com/picketlock/picket/raft"
 )
 
@@ -43,7 +45,9 @@ const (
 	writeTimeout = time.Minute // for each write, not for the whole reply
 	idleTimeout  = 2 * time.Minute
 	maxStreams   = 20_000
-	maxHeader    = 32 << 10
+	// minRequests is room for HTTP/2 requests however low the flags are.
+	minRequests = 2000
+	maxHeader   = 32 << 10
 	// waitGrace is how long a stopping node lets waits go on, so that an acquire
 	// of a free lock still gets its grant.
 	waitGrace = 200 * time.Millisecond
@@ -64,10 +68,13 @@ type Config struct {
 	Exposed bool
 
 	MaxConnections int
-	// MaxWaits is used only without Service.
+	// MaxWaits, with MaxConnections, bounds the HTTP/2 requests in progress. Without
+	// Service it also bounds the waits.
 	MaxWaits int
-	Metrics  *prometheus.Registry
-	Log      *slog.Logger
+	// Memory is the process's limit in bytes, or zero if it has none.
+	Memory  int64
+	Metrics *prometheus.Registry
+	Log     *slog.Logger
 
 	// Service answers the calls. If it is nil, New makes one for Node.
 	Service *service.Service
@@ -85,8 +92,10 @@ type Server struct {
 	connections *connlimit.Limiter
 	// waitingConns bounds the connections that waits keep open. The rest of
 	// MaxConnections is reserved for renewals and peers.
-	waitingConns *semaphore.Weighted
-	largeBodies  *semaphore.Weighted
+	waitingConns      *share.Pool
+	requests          *share.Pool
+	anonymousRequests *semaphore.Weighted
+	memory            memory
 }
 
 // New returns a server that is ready for Serve.
@@ -96,9 +105,11 @@ func New(config Config) *Server {
 	}
 	s := &Server{
 		config: config, node: config.Node, service: config.Service,
-		connections:  connlimit.New(config.MaxConnections),
-		waitingConns: semaphore.NewWeighted(int64(config.MaxConnections * 3 / 4)),
-		largeBodies:  semaphore.NewWeighted(maxLargeBodies),
+		connections:       connlimit.NewShared(config.MaxConnections),
+		waitingConns:      share.NewPool(config.MaxConnections * 3 / 4),
+		requests:          share.NewPool(config.MaxConnections + config.MaxWaits + minRequests),
+		anonymousRequests: semaphore.NewWeighted(maxAnonymous),
+		memory:            newMemory(config.Memory),
 	}
 	config.Metrics.MustRegister(prometheus.NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "picket_connections", Help: "Open connections of clients."},
@@ -157,7 +168,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	h["X-Content-Type-Options"] = []string{"nosniff"}
 	s.setClusterHeaders(w)
 	if err := cmp.Or(s.checkOrigin(r), s.checkCluster(r)); err != nil {
-		writeError(w, err)
+		s.refuseAnonymous(w, r, err)
 		return
 	}
 	s.router.ServeHTTP(w, r)

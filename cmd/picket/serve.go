@@ -5,22 +5,26 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/picketlock/picket/internal/daemon"
+	"github.com/picketlock/picket/internal/hostlimit"
 	"github.com/picketlock/picket/internal/server"
 	"github.com/picketlock/picket/internal/version"
 	"github.com/picketlock/picket/raft"
 )
 
 type serveFlags struct {
-	config server.Config
-	peers  string
-	dial   []string
-	hosts  []string
-	level  slog.Level
+	config  server.Config
+	peers   string
+	dial    []string
+	hosts   []string
+	secrets []string
+	level   slog.Level
 }
 
 func newServeCommand() *cobra.Command {
@@ -51,13 +55,14 @@ keys, certificates and cluster secret again.`,
 	flags.TextVar(&c.TLSMode, "tls-mode", server.TLSRequire, "to turn TLS on in a running cluster, set this `mode` to allow, then prefer, then require")
 	flags.StringVar(&c.CAFile, "ca-file", "", "a PEM `file` of authorities to trust for peers (default: the system's)")
 	flags.StringVar(&c.KeysFile, "keys-file", "", "a `file` made by picket keys; turns on API keys")
-	flags.StringVar(&c.ClusterSecretFile, "cluster-secret-file", "", "a `file` with the secret that nodes prove to each other")
+	flags.StringArrayVar(&f.secrets, "cluster-secret-file", nil, "a `file` with the secret that nodes prove to each other; repeat it to accept several")
 	flags.BoolVar(&c.Insecure, "insecure", false, "listen beyond loopback without keys or a cluster secret")
 	flags.StringArrayVar(&f.hosts, "allowed-hosts", nil, "without keys, a `list` of more host names to answer to, such as a proxy's")
 	flags.Uint64Var(&c.TokenFloor, "token-floor", 0, "when forming a cluster, make every token higher than this")
 	durationVar(flags, &c.HoldOff, "hold-off", 0, "when forming a cluster, grant nothing for this long")
 	durationVar(flags, &c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "the silence after which a leader is replaced")
 	flags.IntVar(&c.MaxClaims, "max-claims", server.DefaultMaxClaims, "the most claims, and the most sessions, in the cluster")
+	flags.Var((*byteSize)(&c.MaxStateBytes), "max-state-bytes", "the most that claims and sessions may take, such as 500MiB (default: a fifth of the memory limit, at most 2000MiB)")
 	flags.IntVar(&c.MaxConnections, "max-connections", server.DefaultMaxConnections, "the most open connections to this node")
 	flags.IntVar(&c.MaxWaits, "max-waits", server.DefaultMaxWaits, "the most waiting calls and event streams on this node")
 	flags.Uint64Var(&c.SnapshotEntries, "snapshot-entries", server.DefaultSnapshotEntries, "the most log entries between two snapshots")
@@ -81,10 +86,16 @@ func (f *serveFlags) parse(cmd *cobra.Command) (err error) {
 	if _, set := os.LookupEnv("PICKET_PEERS"); (set || cmd.Flags().Changed("peers")) && f.config.Peers == nil {
 		return usagef("--peers or PICKET_PEERS is empty: list the nodes, or leave it out for a cluster of one")
 	}
-	for _, name := range []string{"tls-cert", "tls-key", "ca-file", "keys-file", "cluster-secret-file"} {
+	for _, name := range []string{"tls-cert", "tls-key", "ca-file", "keys-file"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return usagef("--%s is empty: name a file, or leave the flag out", name)
 		}
+	}
+	if slices.Contains(f.secrets, "") {
+		return usagef("--cluster-secret-file is empty: name a file, or leave the flag out")
+	}
+	if len(f.secrets) > 0 {
+		f.config.ClusterSecretFile, f.config.MoreSecretFiles = f.secrets[0], f.secrets[1:]
 	}
 	if f.config.Dial, err = raft.ParsePeers(withoutBOM(strings.Join(f.dial, ","))); err != nil {
 		return usagef("--dial: %w", err)
@@ -108,6 +119,10 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	cmd.SetErr(logs) // so that printing the final error cannot block either
 	log := newLogger(logs, f.level)
 	f.config.Log, f.config.LogDropped = log, logs.Dropped
+	if f.config.Memory = hostlimit.Memory(); f.config.Memory > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		// Otherwise the collector lets the heap grow to twice what is live.
+		debug.SetMemoryLimit(f.config.Memory / 4 * 3)
+	}
 	node, err := server.Start(f.config)
 	if errors.Is(err, server.ErrExposed) {
 		return usageError{err}

@@ -2,7 +2,12 @@
 //
 // At the limit, a new connection evicts the one that has been idle, or slow to
 // send its request, for longest. So such connections cannot keep a real request
-// out. If every connection has a request in progress, the new one is closed.
+// out. If no other connection may be evicted, the new one is closed.
+//
+// A limiter from NewShared also keeps API keys apart. The key with the most
+// connections loses one, even with a request in progress if it has no idle one.
+// Connections that have shown no key count as one more key, and are the first to go
+// while they take over a quarter of the limit.
 package connlimit
 
 import (
@@ -11,26 +16,50 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 )
+
+// stuckAfter is when a request in progress may be evicted while keys are off, and
+// all callers look alike. No call takes so long unless it waits or is not read.
+const stuckAfter = time.Second
 
 // Limiter tracks one server's connections. Set the server's ConnState to Track,
 // and its ConnContext to WithConn.
 type Limiter struct {
-	limit int
+	limit  int
+	shared bool
 
 	mu        sync.Mutex
 	open      map[net.Conn]*connection
-	evictable list.List // of net.Conn, oldest first
+	anonymous owner
+	byKey     map[string]*owner
+}
+
+// owner has the connections of one key, but for the protected ones.
+type owner struct {
+	idle, busy list.List // of *connection, oldest first
 }
 
 type connection struct {
-	evictable *list.Element // nil while a complete request is being served
-	used      bool
+	conn                  net.Conn
+	owner                 *owner
+	busy, protected, used bool
+	since                 time.Time
+	in                    *list.List // nil while protected
+	place                 *list.Element
 }
 
-// New returns a limiter that allows limit connections.
+// New returns a limiter that allows limit connections, and never evicts one that
+// has a complete request in progress.
 func New(limit int) *Limiter {
-	return &Limiter{limit: limit, open: map[net.Conn]*connection{}}
+	return &Limiter{limit: limit, open: map[net.Conn]*connection{}, byKey: map[string]*owner{}}
+}
+
+// NewShared returns a limiter for a server that calls Identify.
+func NewShared(limit int) *Limiter {
+	l := New(limit)
+	l.shared = true
+	return l
 }
 
 // Track records a connection's new state, and evicts one if there are too many.
@@ -38,32 +67,107 @@ func (l *Limiter) Track(conn net.Conn, state http.ConnState) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if state == http.StateNew {
-		l.open[conn] = new(connection)
+		l.open[conn] = &connection{conn: conn, owner: &l.anonymous}
 	}
-	known := l.open[conn]
-	if known == nil {
+	c := l.open[conn]
+	if c == nil {
 		return
 	}
-	if known.evictable != nil {
-		l.evictable.Remove(known.evictable)
-		known.evictable = nil
+	if state == http.StateHijacked || state == http.StateClosed {
+		l.forget(c)
+		return
 	}
-	switch state {
-	case http.StateNew, http.StateIdle:
-		known.evictable = l.evictable.PushBack(conn)
-	case http.StateActive:
-		known.used = true
-	default:
-		delete(l.open, conn)
-	}
+	c.busy = state == http.StateActive
+	c.used = c.used || c.busy
+	l.file(c)
 	if len(l.open) > l.limit {
-		l.evict(l.evictable.Front().Value.(net.Conn)) // the new one, if no other is evictable
+		l.evict(l.victim())
 	}
 }
 
-func (l *Limiter) evict(conn net.Conn) {
-	l.evictable.Remove(l.open[conn].evictable)
-	delete(l.open, conn)
+// Identify says that a request has proved a key, which then owns its connection.
+// While keys are off, the key is "".
+func (l *Limiter) Identify(r *http.Request, key string) {
+	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.open[conn]; c != nil {
+		if l.byKey[key] == nil {
+			l.byKey[key] = new(owner)
+		}
+		c.owner = l.byKey[key]
+		l.file(c)
+	}
+}
+
+// Protect keeps a connection from being evicted, or ends that. The caller must
+// bound the protected connections.
+func (l *Limiter) Protect(conn net.Conn, protected bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.open[conn]; c != nil {
+		c.protected = protected
+		l.file(c)
+	}
+}
+
+// file puts a connection at the back of the list where it belongs.
+func (l *Limiter) file(c *connection) {
+	in := &c.owner.idle
+	if c.protected {
+		in = nil
+	} else if c.busy && (!l.shared || c.owner != &l.anonymous) {
+		in = &c.owner.busy
+	}
+	c.since = time.Now()
+	if in != nil && in == c.in {
+		in.MoveToBack(c.place)
+		return
+	}
+	if c.in != nil {
+		c.in.Remove(c.place)
+	}
+	if c.in = in; in != nil {
+		c.place = in.PushBack(c)
+	}
+}
+
+// victim chooses a connection to evict. The newest is anonymous and idle, so there
+// always is one.
+func (l *Limiter) victim() *connection {
+	victim, most := l.anonymous.idle.Front().Value.(*connection), l.anonymous.idle.Len()
+	if most > l.limit/4 {
+		return victim
+	}
+	for key, o := range l.byKey {
+		front := o.idle.Front()
+		if front == nil {
+			front = o.busy.Front()
+		}
+		if front == nil {
+			continue
+		}
+		c, count := front.Value.(*connection), o.idle.Len()+o.busy.Len()
+		if key == "" && c.busy && time.Since(c.since) < stuckAfter {
+			continue
+		}
+		if count > most || count == most && c.since.Before(victim.since) {
+			victim, most = c, count
+		}
+	}
+	return victim
+}
+
+func (l *Limiter) forget(c *connection) {
+	if c.in != nil {
+		c.in.Remove(c.place)
+	}
+	delete(l.open, c.conn)
+}
+
+func (l *Limiter) evict(c *connection) {
+	l.forget(c)
+	conn := c.conn
 	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
 		conn = secure.NetConn() // sending TLS's close_notify could block
 	}
@@ -75,9 +179,9 @@ func (l *Limiter) evict(conn net.Conn) {
 func (l *Limiter) CloseUnused() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for conn, known := range l.open {
-		if !known.used {
-			l.evict(conn)
+	for _, c := range l.open {
+		if !c.used {
+			l.evict(c)
 		}
 	}
 }
@@ -91,7 +195,7 @@ func (l *Limiter) Count() int {
 
 type connKey struct{}
 
-// WithConn lets WhileReading find a request's connection.
+// WithConn lets Identify and WhileReading find a request's connection.
 func WithConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }

@@ -50,18 +50,22 @@ type Dialer func(ctx context.Context, to raft.Peer) (net.Conn, error)
 // Client is a service.Forwarder. It is safe for concurrent use, and needs no
 // Close: its connections end with the leader's term.
 type Client struct {
+	// MaxLinks is how many keys get a connection of their own. Further keys share
+	// one. Set it before the first call.
+	MaxLinks int
+
 	self Identity
 	dial Dialer
 	tls  bool
 
-	mu        sync.Mutex
-	term      context.Context // the Leader.Current that transport was made for
-	transport *http.Transport
+	mu         sync.Mutex
+	term       context.Context            // the Leader.Current that transports were made for
+	transports map[string]*http.Transport // by the name of the caller's key
 }
 
 // New returns a client. tls says whether dial makes TLS connections.
 func New(self Identity, dial Dialer, tls bool) *Client {
-	return &Client{self: self, dial: dial, tls: tls}
+	return &Client{MaxLinks: defaultMaxLinks, self: self, dial: dial, tls: tls}
 }
 
 // Calls implements service.Forwarder.
@@ -70,38 +74,60 @@ func (c *Client) Calls(ctx context.Context, to service.Leader, from *service.Cal
 	for i := range calls {
 		batch[i] = calljson.Value(&calls[i])
 	}
-	resp, err := c.send(ctx, c.transportFor(to), to.Peer, from, message{http.MethodPost, "/v1/batch", map[string][]any{"calls": batch}})
+	resp, err := c.send(ctx, c.transportFor(to, from), to.Peer, from, message{http.MethodPost, "/v1/batch", map[string][]any{"calls": batch}})
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
 	answered := make([]bool, len(calls))
-	for lines := json.NewDecoder(flushBeforeRead{resp.Body, answers}); ; {
+	reply := &replyReader{body: resp.Body, answers: answers, takeTurn: func() { from.TakeTurn(ctx, nil) }}
+	for lines := json.NewDecoder(reply); ; {
 		a := new(api.Answer)
 		if lines.Decode(a) != nil || a.Index < 0 || a.Index >= len(calls) || answered[a.Index] {
 			return nil
 		}
 		answered[a.Index] = true
+		if reply.unanswered > largeAnswer { // drop the decoder's buffer, which a wait would keep
+			_, _ = reply.ahead.ReadFrom(lines.Buffered()) // cannot fail
+			lines = json.NewDecoder(reply)
+		}
+		reply.unanswered = 0
 		answers.Add(a)
 	}
 }
 
-// flushBeforeRead sends on the answers so far before it waits for more.
-type flushBeforeRead struct {
-	body    io.Reader
-	answers service.Sink
+// largeAnswer is the size from which an answer is decoded in a turn of its key.
+const largeAnswer = 32 << 10
+
+// replyReader reads the leader's answers. It sends on those so far before it waits
+// for more.
+type replyReader struct {
+	body       io.Reader
+	answers    service.Sink
+	takeTurn   func()
+	ahead      bytes.Buffer // what an earlier decoder read but did not use
+	unanswered int          // bytes read since the last answer
 }
 
-func (f flushBeforeRead) Read(p []byte) (int, error) {
-	f.answers.Flush()
-	return f.body.Read(p)
+func (r *replyReader) Read(p []byte) (n int, err error) {
+	p = p[:min(len(p), largeAnswer)]
+	if r.ahead.Len() > 0 {
+		return r.ahead.Read(p)
+	}
+	r.answers.Flush()
+	if r.unanswered > largeAnswer {
+		r.takeTurn()
+	}
+	n, err = r.body.Read(p)
+	r.unanswered += n
+	return n, err
 }
 
 // Members implements service.Forwarder.
 func (c *Client) Members(ctx context.Context, to service.Leader, from *service.Caller, task service.MemberTask) (*api.Cluster, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	via := c.transportFor(to)
+	via := c.transportFor(to, from)
 	if task.Op != service.ListMembers {
 		// The change may end the term, and its reply must still arrive.
 		via = c.newTransport(ctx, to.Peer)

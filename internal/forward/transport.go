@@ -16,16 +16,29 @@ const (
 	// no reply comes within pingTimeout. A change of leader closes it at once.
 	pingAfter   = time.Second
 	pingTimeout = 2 * time.Second
+	// streamWindow is the most of a reply that a follower buffers for a caller who
+	// does not read. The rest stays on the leader, where the key is charged for it.
+	streamWindow    = 64 << 10
+	defaultMaxLinks = 256
+	idleTimeout     = time.Minute
 )
 
-// transportFor returns the transport that all calls to a leader share.
-func (c *Client) transportFor(leader service.Leader) *http.Transport {
+// transportFor returns the transport for one key's calls to a leader. Each key has
+// its own connection, so that it cannot use up another's streams or flow control.
+func (c *Client) transportFor(leader service.Leader, from *service.Caller) *http.Transport {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.term != leader.Current {
-		c.term, c.transport = leader.Current, c.newTransport(leader.Current, leader.Peer)
+		c.term, c.transports = leader.Current, map[string]*http.Transport{}
 	}
-	return c.transport
+	key := from.KeyName()
+	if c.transports[key] == nil && len(c.transports) >= c.MaxLinks {
+		key = "" // no key's name while keys are on
+	}
+	if c.transports[key] == nil {
+		c.transports[key] = c.newTransport(leader.Current, leader.Peer)
+	}
+	return c.transports[key]
 }
 
 // newTransport returns a transport whose connections close when lifetime is cancelled.
@@ -43,7 +56,7 @@ func (c *Client) newTransport(lifetime context.Context, leader raft.Peer) *http.
 	protocols.SetHTTP2(c.tls)
 	protocols.SetUnencryptedHTTP2(!c.tls)
 	return &http.Transport{
-		DialContext: dial, DialTLSContext: dial, Protocols: &protocols, MaxConnsPerHost: 2, DisableCompression: true,
-		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
+		DialContext: dial, DialTLSContext: dial, Protocols: &protocols, MaxConnsPerHost: 2, DisableCompression: true, IdleConnTimeout: idleTimeout,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout, MaxReceiveBufferPerStream: streamWindow},
 	}
 }

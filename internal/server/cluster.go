@@ -88,6 +88,7 @@ func (c *Cluster) start(config ClusterConfig) (err error) {
 			config.Each(i, &node)
 		}
 		node.setDefaults()
+		node.nodesInProcess = len(peers)
 		n, err := start(node, listeners[i])
 		if err != nil {
 			return err

@@ -25,6 +25,8 @@ const (
 	DefaultMaxConnections  = 20_000
 	DefaultMaxWaits        = 200_000
 	DefaultSnapshotEntries = 32_768
+	// DefaultMaxStateBytes is lowered under a memory limit: see limits.go.
+	DefaultMaxStateBytes = 2000 << 20
 )
 
 const (
@@ -52,8 +54,10 @@ type Config struct {
 
 	TLSCert, TLSKey, CAFile     string
 	KeysFile, ClusterSecretFile string
-	Insecure                    bool
-	TLSMode                     TLSMode
+	// MoreSecretFiles are the repeats of --cluster-secret-file.
+	MoreSecretFiles []string
+	Insecure        bool
+	TLSMode         TLSMode
 	// AllowedHosts are more names that a node without keys answers to.
 	AllowedHosts []string
 
@@ -63,6 +67,11 @@ type Config struct {
 	ElectionTimeout                     time.Duration
 	MaxClaims, MaxConnections, MaxWaits int
 	SnapshotEntries                     uint64
+	MaxStateBytes                       int
+	// Memory is the most bytes that the process may use, or zero. No flag sets it.
+	Memory int64
+	// nodesInProcess is how many nodes share the process's open files.
+	nodesInProcess int
 
 	// Log may be nil, for none.
 	Log *slog.Logger
@@ -115,8 +124,8 @@ func (c Config) Check() error {
 		return fmt.Errorf("--election-timeout must be from %v to %v, not %v", minElectionTimeout, maxElectionTimeout, c.ElectionTimeout)
 	case c.MaxConnections < minConnections:
 		return fmt.Errorf("--max-connections must be at least %d", minConnections)
-	case c.MaxClaims < 0 || c.MaxWaits < 0:
-		return errors.New("--max-claims and --max-waits must be positive")
+	case c.MaxClaims < 0 || c.MaxWaits < 0 || c.MaxStateBytes < 0:
+		return errors.New("--max-claims, --max-waits and --max-state-bytes must be positive")
 	}
 	return nil
 }

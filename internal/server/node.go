@@ -96,25 +96,29 @@ func (n *Node) wire(c *Config) error {
 			c.Peers[0].Address = loopback(bound.Port)
 		}
 	}
+	c.fitMemory()
 	registry := newRegistry(c, security)
 	n.raft, err = raft.Open(raft.Config{
 		Name: c.Name, DataDir: c.DataDir, Peers: c.Peers, Dial: security.dialer(c.Dial, "http/1.1"), Secrets: security.secrets(),
 		TokenFloor: c.TokenFloor, HoldOff: c.HoldOff,
-		ElectionTimeout: c.ElectionTimeout, MaxClaims: c.MaxClaims, SnapshotEntries: c.SnapshotEntries,
+		ElectionTimeout: c.ElectionTimeout, MaxClaims: c.MaxClaims, MaxStateBytes: c.MaxStateBytes, SnapshotEntries: c.SnapshotEntries,
 		Version: version.String(), Log: c.Log, Metrics: registry, Wall: c.Wall, DiskFault: c.DiskFault,
 	})
 	if err != nil {
 		return err
 	}
 	n.security, n.listener = security, security.wrap(n.listener)
+	forwarder := forward.New(n.raft, security.dialer(c.Dial, "h2"), security.dialsTLS())
+	forwarder.MaxLinks = c.fitOpenFiles()
+	c.logMemoryLimits()
 	n.service = service.New(service.Config{
-		Node: service.RaftNode(n.raft), Forwarder: forward.New(n.raft, security.dialer(c.Dial, "h2"), security.dialsTLS()),
+		Node: service.RaftNode(n.raft), Forwarder: forwarder,
 		Keys: security.keys, MaxWaits: c.MaxWaits, Metrics: registry, Log: c.Log,
 	})
 	n.http = httpapi.New(httpapi.Config{
 		Node: n.raft, Service: n.service,
 		Hosts: append([]string{c.Listen, addressIn(c.Peers, c.Name)}, c.AllowedHosts...), Exposed: exposed,
-		MaxConnections: c.MaxConnections, Metrics: registry, Log: c.Log,
+		MaxConnections: c.MaxConnections, MaxWaits: c.MaxWaits, Memory: c.Memory, Metrics: registry, Log: c.Log,
 	})
 	return nil
 }

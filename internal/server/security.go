@@ -14,7 +14,12 @@ import (
 	"github.com/picketlock/picket/internal/reload"
 )
 
-const minSecretBytes = 16
+const (
+	minSecretBytes = 16
+	// maxSecretFiles keeps a forwarded call's proofs, up to three for each secret,
+	// within the 16 that a peer checks.
+	maxSecretFiles = 5
+)
 
 // ErrExposed refuses to listen beyond loopback without authentication.
 var ErrExposed = errors.New("give --keys-file and --cluster-secret-file, or --insecure to let anybody who can reach it take and revoke locks")
@@ -60,16 +65,25 @@ func loadSecurity(c *Config, exposed bool) (s security, err error) {
 	return s, nil
 }
 
-// openSecret reads the cluster secret. Unlike the other files it is read again
-// only on SIGHUP, because nodes must change it at about the same time.
+// openSecret reads the cluster secrets, one from each file. Unlike the other files
+// they are read again only on SIGHUP, so that the operator orders the nodes' changes.
 func openSecret(c *Config) (*reload.Value[[][]byte], error) {
+	var files []reload.File
+	for _, path := range append([]string{c.ClusterSecretFile}, c.MoreSecretFiles...) {
+		files = append(files, reload.File{Flag: "--cluster-secret-file", Path: path})
+	}
+	if len(files) > maxSecretFiles {
+		return nil, fmt.Errorf("--cluster-secret-file may be given at most %d times", maxSecretFiles)
+	}
 	return reload.Open(c.Log, func(contents [][]byte) ([][]byte, error) {
-		secret := bytes.TrimSpace(contents[0])
-		if len(secret) < minSecretBytes {
-			return nil, fmt.Errorf("--cluster-secret-file %s must hold at least %d characters: picket keys secret makes one", c.ClusterSecretFile, minSecretBytes)
+		secrets := make([][]byte, len(contents))
+		for i, text := range contents {
+			if secrets[i] = bytes.TrimSpace(text); len(secrets[i]) < minSecretBytes {
+				return nil, fmt.Errorf("--cluster-secret-file %s must hold at least %d characters: picket keys secret makes one", files[i].Path, minSecretBytes)
+			}
 		}
-		return [][]byte{secret}, nil
-	}, reload.File{Flag: "--cluster-secret-file", Path: c.ClusterSecretFile})
+		return secrets, nil
+	}, files...)
 }
 
 // secrets returns the value for raft.Config.Secrets.

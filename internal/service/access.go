@@ -3,6 +3,7 @@ package service
 import (
 	"net"
 	"strings"
+	"sync/atomic"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
@@ -26,7 +27,17 @@ type Caller struct {
 	// Conn may be nil.
 	Conn Conn
 
-	key *keys.Key
+	key     *keys.Key
+	service *Service
+	turn    atomic.Pointer[turn]
+}
+
+// KeyName returns the name of the caller's key, or "" if it has none or keys are off.
+func (c *Caller) KeyName() string {
+	if c.key == nil {
+		return ""
+	}
+	return c.key.Name
 }
 
 func (c *Caller) host() string {
@@ -42,6 +53,7 @@ func (s *Service) KeysOn() bool { return s.keys != nil }
 
 // Authenticate finds the key that the caller's secret belongs to.
 func (s *Service) Authenticate(caller *Caller) *api.Error {
+	caller.service = s
 	if !s.KeysOn() {
 		caller.key = anonymousAdmin
 		return nil

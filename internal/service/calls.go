@@ -43,7 +43,7 @@ var kinds = []*Kind{
 		complete: completeRenewal,
 	},
 	{
-		Name: "validate", field: "Validate", Route: "GET /v1/validate", role: keys.Read,
+		Name: "validate", field: "Validate", Route: "GET /v1/validate", role: keys.Read, quick: true,
 		locks: func(c *api.Call) []string { return []string{c.Validate.Lock} },
 		read: fromState(func(s *fsm.State, _ *keys.Key, c *api.Call, a *api.Answer) {
 			a.Validate, a.Error = s.Validate(c.Validate.Lock, c.Validate.Token)
@@ -77,7 +77,7 @@ var kinds = []*Kind{
 		reply:   func(*raft.Request) *api.Answer { return &api.Answer{CloseSession: &api.Released{Released: true}} },
 	},
 	{
-		Name: "claim", field: "Claim", Route: "GET /v1/claims/{id}", role: keys.Lock,
+		Name: "claim", field: "Claim", Route: "GET /v1/claims/{id}", role: keys.Lock, quick: true,
 		read: fromState(func(s *fsm.State, key *keys.Key, c *api.Call, a *api.Answer) {
 			a.Claim, a.Error = s.Claim(c.Claim.ID, fsmCaller(key))
 		}),

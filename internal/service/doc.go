@@ -28,6 +28,9 @@
 // its state only after committing a later entry, which proves that it still
 // leads.
 //
+// Keys are kept apart by quotas (quotas.go), by shares of the wait slots
+// (waits.go), and by turns at work that takes long (turns.go).
+//
 // The service reaches Raft and the network through Node and Forwarder alone,
 // so its tests run without sockets, in simulated time.
 package service

@@ -19,7 +19,9 @@ type call struct {
 	api.Call
 	kind   *Kind
 	index  int
-	waitMs int64 // as the caller asked; above zero only while it has a wait slot
+	waitMs int64 // as the caller asked
+	// hasSlot says that it has a wait slot, and charged that it has counted in its key's rate.
+	hasSlot, charged bool
 	// mayHaveApplied says that an attempt's outcome is unknown. Every write has
 	// an id before its first attempt, so another attempt is safe.
 	mayHaveApplied bool
@@ -57,7 +59,7 @@ func (s *Service) Execute(ctx context.Context, caller *Caller, calls []api.Call,
 func (s *Service) newExecution(ctx context.Context, caller *Caller, calls []api.Call, sink Sink) *execution {
 	x := &execution{
 		service: s, caller: caller, sink: sink, hungUp: func() bool { return ctx.Err() != nil },
-		waits: waitSlots{service: s, conn: caller.Conn}, pending: make([]*call, len(calls)),
+		waits: waitSlots{service: s, caller: caller}, pending: make([]*call, len(calls)),
 	}
 	for i := range calls {
 		x.pending[i] = &call{Call: calls[i], index: i}
@@ -115,7 +117,7 @@ func (x *execution) prepare(c *call) *api.Error {
 		if err := x.waits.acquire(); err != nil {
 			return err
 		}
-		c.waitMs = *k.waitMs(&c.Call)
+		c.waitMs, c.hasSlot = *k.waitMs(&c.Call), true
 	}
 	if k.id != nil && *k.id(&c.Call) == "" {
 		*k.id(&c.Call) = rand.Text()
@@ -133,6 +135,7 @@ func (x *execution) dropAnswered() bool {
 	if len(x.pending) == 0 {
 		return false
 	}
+	x.caller.EndTurn()
 	x.sink.Flush()
 	return true
 }
@@ -165,7 +168,7 @@ func (x *execution) refuse(c *call, err *api.Error) { x.answer(c, &api.Answer{Er
 // answer ends a call. It corrects the answer for the attempts that came before.
 func (x *execution) answer(c *call, a *api.Answer) {
 	c.done = true
-	if c.waitMs > 0 {
+	if c.hasSlot {
 		x.waits.release()
 	}
 	switch {

@@ -134,8 +134,8 @@ func TestWaitsAreBoundedAndEndWhenTheNodeStops(t *testing.T) {
 		r.EndWaits()
 		synctest.Wait()
 		wantCode(t, out.added[1].Error, api.CodeOutcomeUnknown)
-		if len(out.added) != 3 || len(r.abandoned) != 2 || r.openWaits.Load() != 0 {
-			t.Errorf("%d answers, %d abandoned, %d slots in use", len(out.added), len(r.abandoned), r.openWaits.Load())
+		if len(out.added) != 3 || len(r.abandoned) != 2 || r.waits.Used() != 0 {
+			t.Errorf("%d answers, %d abandoned, %d slots in use", len(out.added), len(r.abandoned), r.waits.Used())
 		}
 		r.submit = succeed
 		wantCode(t, r.call(release()).Error, "")
@@ -154,8 +154,8 @@ func TestStreamEndsOnANodeThatHasLostItsLeader(t *testing.T) {
 		r.electAfter(5500*time.Millisecond, "")
 		var sent keepAlives
 		wantCode(t, r.Stream(t.Context(), r.caller, api.EventsRequest{}, &sent), api.CodeUnavailable)
-		if sent != 8 || r.openWaits.Load() != 0 {
-			t.Errorf("%d keep-alives, %d slots in use", sent, r.openWaits.Load())
+		if sent != 8 || r.waits.Used() != 0 {
+			t.Errorf("%d keep-alives, %d slots in use", sent, r.waits.Used())
 		}
 	})
 }

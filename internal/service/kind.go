@@ -53,6 +53,8 @@ type Kind struct {
 	read func(State, *keys.Key, *api.Call) *api.Answer
 	// summary takes the place of read for an answer that needs more than the state.
 	summary func(*Service, *keys.Key, *api.Call) *api.Answer
+	// quick says that the read takes constant time, and so needs no turn.
+	quick bool
 	// watch returns the lock whose change after a revision ends a read's wait.
 	watch func(*api.Call) (lock string, after uint64)
 
@@ -135,6 +137,9 @@ func (k *Kind) Command(c *api.Call, key *keys.Key) fsm.Command {
 		cmd = k.command(c)
 	}
 	cmd.Caller = fsmCaller(key)
+	if cmd.Op == fsm.OpAcquire {
+		cmd.ClaimQuota = key.MaxClaims
+	}
 	return cmd
 }
 

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/picketlock/picket/api"
@@ -20,35 +21,60 @@ func (x *execution) runOnLeader(ctx context.Context, held time.Duration) verdict
 	// Each request is in the channel at most once at a time, so Raft never blocks on it.
 	done := make(chan *raft.Request, len(x.pending))
 	open := make([]*raft.Request, len(x.pending))
+	refused := false
 	for i, c := range x.pending {
-		open[i] = &raft.Request{Command: c.kind.Command(&c.Call, x.caller.key), Done: done, Tag: i}
+		open[i] = x.newRequest(i, done)
+		if err := x.service.chargeRate(x.caller.key, c, &open[i].Command); err != nil {
+			x.refuse(c, err)
+			open[i], refused = nil, true
+		}
 	}
-	x.service.node.Submit(open)
-	x.awaitResults(ctx, open, done)
+	admitted := open
+	if refused {
+		admitted = slices.DeleteFunc(slices.Clone(open), func(req *raft.Request) bool { return req == nil })
+	}
+	x.service.node.Submit(admitted)
+	x.awaitResults(ctx, open, len(admitted), done)
 	return x.endAttempt(began, true)
 }
 
+// newRequest makes the request for a pending call. Only one with a wait slot may park.
+func (x *execution) newRequest(i int, done chan<- *raft.Request) *raft.Request {
+	c := x.pending[i]
+	return &raft.Request{Command: c.kind.Command(&c.Call, x.caller.key), Done: done, Tag: i, NoPark: !c.hasSlot}
+}
+
 // awaitResults returns when every request is done, or ctx is cancelled.
-func (x *execution) awaitResults(ctx context.Context, open []*raft.Request, done <-chan *raft.Request) {
+func (x *execution) awaitResults(ctx context.Context, open []*raft.Request, left int, done chan *raft.Request) {
 	watching := make([]bool, len(open))
 	var acknowledge <-chan time.Time
 	if x.caller.Forwarded && x.waits.inUse > 0 {
 		acknowledge = time.After(acknowledgeTime)
 	}
-	for left := len(open); left > 0; {
+	for left > 0 {
 		if len(done) == 0 {
+			x.caller.EndTurn()
 			x.sink.Flush()
 		}
 		select {
 		case req := <-done:
 			c := x.pending[req.Tag]
+			if req.Err == nil && c.kind.command == nil && !c.kind.quick {
+				x.caller.EndTurn() // each read of a batch queues anew
+				x.caller.TakeTurn(ctx, x.sink.Flush)
+			}
 			if req.Err == nil && !watching[req.Tag] && x.startWatch(c, req) {
 				watching[req.Tag] = true
 				continue
 			}
-			x.answerFromLog(c, req)
-			open[req.Tag] = nil
-			left--
+			if open[req.Tag] = nil; req.Result.Waiting {
+				open[req.Tag] = x.joinWait(req.Tag, done)
+			} else {
+				x.answerFromLog(c, req)
+			}
+			if open[req.Tag] == nil {
+				left--
+			}
 		case <-acknowledge:
 			x.sink.Acknowledge()
 		case <-ctx.Done():
@@ -56,6 +82,19 @@ func (x *execution) awaitResults(ctx context.Context, open []*raft.Request, done
 			return
 		}
 	}
+}
+
+// joinWait handles an acquire that asked for no wait, but repeats the id of a waiter,
+// and so shares its wait. It returns the request that waits, or nil if it has no slot.
+func (x *execution) joinWait(i int, done chan<- *raft.Request) *raft.Request {
+	if err := x.waits.acquire(); err != nil {
+		x.refuse(x.pending[i], err)
+		return nil
+	}
+	x.pending[i].hasSlot = true
+	req := x.newRequest(i, done)
+	x.service.node.Submit([]*raft.Request{req})
+	return req
 }
 
 // startWatch reports whether the call is a read that waits for a change. If so,

@@ -3,13 +3,14 @@ package service
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/activity"
 	"github.com/picketlock/picket/internal/keys"
+	"github.com/picketlock/picket/internal/share"
 )
 
 // Config describes a node's service.
@@ -35,8 +36,9 @@ type Service struct {
 	activity  *activity.Tracker
 	notices   *notices
 
-	maxWaits  int64
-	openWaits atomic.Int64
+	waits    *share.Pool
+	accounts sync.Map // from a key's name to its *account
+	events   eventHub
 
 	// accepting is cancelled by EndWaits.
 	accepting context.Context
@@ -57,7 +59,8 @@ type Sink interface {
 
 // New returns a service, and registers its metrics.
 func New(config Config) *Service {
-	s := &Service{node: config.Node, forwarder: config.Forwarder, keys: config.Keys, maxWaits: int64(config.MaxWaits)}
+	s := &Service{node: config.Node, forwarder: config.Forwarder, keys: config.Keys, waits: share.NewPool(config.MaxWaits)}
+	s.events.state = config.Node
 	s.activity, s.notices = activity.New(config.Node), newNotices(config.Log)
 	s.accepting, s.endWaits = context.WithCancel(context.Background())
 	s.calls = prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -68,7 +71,7 @@ func New(config Config) *Service {
 	}
 	config.Metrics.MustRegister(s.calls, s.longestWaitGauge(),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_open_waits", Help: "Calls that may wait, and event streams, open on this node."},
-			func() float64 { return float64(s.openWaits.Load()) }))
+			func() float64 { return float64(s.waits.Used()) }))
 	return s
 }
 

@@ -6,28 +6,37 @@ import "github.com/picketlock/picket/api"
 // bound the connections that waits take up.
 type Conn interface {
 	// BeginWait is called before a request's first wait, and may refuse it.
-	BeginWait() *api.Error
+	BeginWait(key string) *api.Error
 	// EndWait is called after that request's last wait.
 	EndWait()
 }
 
-// waitSlots counts the waits of one request against the node's limits. It never
-// blocks: a wait past a limit is refused.
+// waitSlots counts the waits of one request against its key's quota and the node's
+// limits. It never blocks: a wait past a limit is refused.
+//
+// A forwarded wait counts on both nodes. The leader's count is therefore the key's
+// total in the cluster, but for event streams on followers.
 type waitSlots struct {
 	service *Service
-	conn    Conn
+	caller  *Caller
+	key     string // the name under which the slots were taken
 	inUse   int
 }
 
 func (w *waitSlots) acquire() *api.Error {
-	s := w.service
-	if s.openWaits.Add(1) > s.maxWaits {
-		s.openWaits.Add(-1)
+	pool, key, conn := w.service.waits, w.caller.key, w.caller.Conn
+	w.key = key.Name
+	switch taken, past := pool.TakeWithin(key.Name, 1, key.MaxWaits); {
+	case past:
+		return pastQuota(api.QuotaWaits, "the key %s has its quota of %d open waits", key.Name, key.MaxWaits)
+	case !taken && key.Name != "":
+		return Overloaded("the key " + key.Name + " has its share of this node's open waits (--max-waits)")
+	case !taken:
 		return Overloaded("this node has its limit of open waits (--max-waits)")
 	}
-	if w.inUse == 0 && w.conn != nil {
-		if err := w.conn.BeginWait(); err != nil {
-			s.openWaits.Add(-1)
+	if w.inUse == 0 && conn != nil {
+		if err := conn.BeginWait(key.Name); err != nil {
+			pool.Return(key.Name, 1)
 			return err
 		}
 	}
@@ -36,9 +45,9 @@ func (w *waitSlots) acquire() *api.Error {
 }
 
 func (w *waitSlots) release() {
-	w.service.openWaits.Add(-1)
+	w.service.waits.Return(w.key, 1)
 	w.inUse--
-	if w.inUse == 0 && w.conn != nil {
-		w.conn.EndWait()
+	if conn := w.caller.Conn; w.inUse == 0 && conn != nil {
+		conn.EndWait()
 	}
 }

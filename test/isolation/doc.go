@@ -1,0 +1,3 @@
+// Package isolation tests, on real nodes, that one caller cannot cost the others
+// their locks.
+package isolation
