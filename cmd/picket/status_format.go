@@ -7,15 +7,13 @@ import (
 	"github.com/picketlock/picket/api"
 )
 
-// completeFormats fills in what a leader of the release before format 2 leaves
-// out, as far as the endpoints' own reports allow.
+// completeFormats fills in missing formats from the endpoints' own reports. The
+// release before format 2 omits them as the leader, and also drops them when it
+// forwards a newer leader's reply.
 func completeFormats(cluster *api.Cluster, nodes []nodeReport) {
 	cluster.Format = max(cluster.Format, 1)
 	for i := range cluster.Members {
 		m := &cluster.Members[i]
-		if m.Name == cluster.Leader {
-			m.MaxFormat = max(m.MaxFormat, 1)
-		}
 		for _, n := range nodes {
 			if m.MaxFormat == 0 && n.Status != nil && n.Status.Name == m.Name {
 				m.MaxFormat = max(n.Status.MaxFormat, 1)
