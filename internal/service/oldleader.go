@@ -113,8 +113,11 @@ func localHolder(state State, key *keys.Key, id string) (holder *api.ClaimView) 
 // localSessionTTL returns zero if this node does not have the session yet. It
 // reads a page of one, which unlike State.Session does not copy the claims.
 func localSessionTTL(state State, id string) (ttlMs int64) {
+	// Ids are ASCII, so none sorts between justBefore and id.
+	last := len(id) - 1
+	justBefore := id[:last] + string([]byte{id[last] - 1, 0xFF})
 	state.Read(func(s *fsm.State) {
-		if page := s.Sessions(id[:len(id)-1], 1); len(page.Sessions) == 1 && page.Sessions[0].ID == id {
+		if page := s.Sessions(justBefore, 1); len(page.Sessions) == 1 && page.Sessions[0].ID == id {
 			ttlMs = page.Sessions[0].TTLMs
 		}
 	})
