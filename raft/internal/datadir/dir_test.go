@@ -97,3 +97,16 @@ func TestCanceledUpgradeStopsNothingAndIsFinishedAtTheNextStart(t *testing.T) {
 		t.Errorf("the node found %+v in %+v, want %+v", found, d.Identity(), want)
 	}
 }
+
+func TestUndoneBootstrapLeavesNoVoteBehind(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "data")
+	// A lone node elects itself, and crashes before it has stored its cluster's id.
+	d := must.Get(openReal(dir))
+	must.Do(t, errors.Join(setTerm(d, 1), appendEntries(d, 10), setTerm(d, 2), vote(d, "n1"), d.Close()))
+	// It bootstraps again, and this time crashes before its election.
+	d = must.Get(openReal(dir))
+	must.Do(t, errors.Join(setTerm(d, 1), appendEntries(d, 10), d.UpdateIdentity(func(id *Identity) { id.Cluster = "c" }), d.Close()))
+
+	_, err := start(dir)
+	must.Do(t, err)
+}

@@ -244,10 +244,10 @@ func (s *Store) DeleteRange(from, to uint64) error {
 	return err
 }
 
-// Reset removes the entries up to last, and sets the term back to zero.
+// Reset removes the entries up to last, and forgets the term and the vote.
 func (s *Store) Reset(last uint64) error {
 	if err := s.DeleteRange(0, last); err != nil {
 		return err
 	}
-	return s.updateVote(func(v *voteRecord) { v.Term = 0 })
+	return s.updateVote(func(v *voteRecord) { *v = voteRecord{Node: v.Node} })
 }
