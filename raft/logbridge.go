@@ -15,9 +15,11 @@ import (
 
 const repeatInterval = 30 * time.Second
 
-// routine lists how the library's errors about an absent peer begin. There is
-// one for each heartbeat, and monitorMembers says the same once.
+// routine lists the beginnings of hashicorp/raft's errors that need no warning.
 var routine = []string{
+	// A follower needs a snapshot. The log store itself reports damage.
+	"failed to get log",
+	// A peer is absent. These come at each heartbeat, and monitorMembers says so once.
 	"failed to heartbeat", "failed to appendEntries", "failed to make requestVote", "failed to send snapshot", "failed to install snapshot",
 	"failed to decode incoming command", "failed to flush response", "failed to accept connection",
 }
