@@ -28,7 +28,7 @@ func (j *joiner) chooseCluster(ctx context.Context, replies []*peernet.Reply, un
 		if slices.ContainsFunc(known, func(r *peernet.Reply) bool { return r.Cluster != known[0].Cluster }) {
 			return errors.New("the nodes in --peers belong to different clusters")
 		}
-		return j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = foundingIn(known[0]) })
+		return j.storage.updateIdentity(func(id *datadir.Identity) { id.Bootstrap = bootstrapIn(known[0]) })
 	}
 	if unreachable != nil {
 		return fmt.Errorf("a new cluster is formed once every node in --peers answers: %w", unreachable)
@@ -53,33 +53,33 @@ func (j *joiner) chooseCluster(ctx context.Context, replies []*peernet.Reply, un
 	return j.bootstrap(ctx, append(replies, j.describe()))
 }
 
-func foundingIn(r *peernet.Reply) datadir.Founding {
-	return datadir.Founding{Cluster: r.Cluster, TokenFloor: r.TokenFloor, HoldOff: r.HoldOff, StartFormat: r.StartFormat}
+func bootstrapIn(r *peernet.Reply) datadir.Bootstrap {
+	return datadir.Bootstrap{Cluster: r.Cluster, TokenFloor: r.TokenFloor, HoldOff: r.HoldOff, StartFormat: r.StartFormat}
 }
 
 func sortedPeers(peers []peernet.Peer) []peernet.Peer {
 	return slices.SortedFunc(slices.Values(peers), func(a, b peernet.Peer) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// bootstrap forms a cluster of the founders, with the highest of their
+// bootstrap forms a cluster of the given nodes, with the highest of their
 // --token-floor and --hold-off values, in the highest format that they all read.
 // It stores the cluster's id last, so that package datadir can undo a bootstrap
 // that a crash cut short.
-func (j *joiner) bootstrap(ctx context.Context, founders []*peernet.Reply) error {
-	settled := datadir.Founding{Cluster: rand.Text(), StartFormat: fsm.MaxFormat}
+func (j *joiner) bootstrap(ctx context.Context, nodes []*peernet.Reply) error {
+	settings := datadir.Bootstrap{Cluster: rand.Text(), StartFormat: fsm.MaxFormat}
 	var members hraft.Configuration
-	for _, r := range founders {
-		settled.TokenFloor, settled.HoldOff = max(settled.TokenFloor, r.TokenFloor), max(settled.HoldOff, r.HoldOff)
-		settled.StartFormat = min(settled.StartFormat, r.MaxFormat)
+	for _, r := range nodes {
+		settings.TokenFloor, settings.HoldOff = max(settings.TokenFloor, r.TokenFloor), max(settings.HoldOff, r.HoldOff)
+		settings.StartFormat = min(settings.StartFormat, r.MaxFormat)
 		members.Servers = append(members.Servers, hraft.Server{ID: r.ID, Address: nodeid.Address(r.ID, peernet.AddressOf(j.config.peers(), nodeid.Name(r.ID)))})
 	}
-	if err := j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = datadir.Founding{} }); err != nil {
+	if err := j.storage.updateIdentity(func(id *datadir.Identity) { id.Bootstrap = datadir.Bootstrap{} }); err != nil {
 		return err
 	}
 	if err := outcome.Await(context.WithoutCancel(ctx), j.raft.BootstrapCluster(members)); err != nil {
 		j.failFolder(fmt.Errorf("cannot form the cluster: %w", err))
 		return err
 	}
-	j.config.Log.Info("formed a new cluster", "nodes", len(founders), "format", settled.StartFormat)
-	return j.storage.updateIdentity(func(id *datadir.Identity) { id.Founding = settled })
+	j.config.Log.Info("formed a new cluster", "nodes", len(nodes), "format", settings.StartFormat)
+	return j.storage.updateIdentity(func(id *datadir.Identity) { id.Bootstrap = settings })
 }

@@ -72,7 +72,7 @@ func listen(t *testing.T, n *Node) Peer {
 	return Peer{Name: n.Name(), Address: server.Listener.Addr().String()}
 }
 
-func TestFounderThatStoppedHalfwayStartsAfresh(t *testing.T) {
+func TestInterruptedBootstrapStartsAfresh(t *testing.T) {
 	dir := t.TempDir()
 	n := open(t, testConfig(dir, "n2", "n3"))
 	n.stop()

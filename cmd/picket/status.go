@@ -46,10 +46,10 @@ needs no key, and exit with 69 unless all have. It suits health checks.`,
 		var report statusReport
 		var verdict error
 		if *ready {
-			report.Nodes = survey(ctx, config, askReady)
+			report.Nodes = queryEndpoints(ctx, config, askReady)
 			verdict = allReady(report.Nodes)
 		} else {
-			report.Nodes = survey(ctx, config, askStatus)
+			report.Nodes = queryEndpoints(ctx, config, askStatus)
 			if report.Cluster, verdict = leadersView(ctx, cl, report.Nodes); errors.Is(verdict, client.ErrDenied) {
 				return verdict
 			}

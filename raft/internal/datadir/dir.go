@@ -146,7 +146,7 @@ func (d *Dir) recover() (err error) {
 	if id.ID == "" {
 		err = d.initialize()
 	} else if id.Cluster == "" {
-		err = d.undoFounding()
+		err = d.undoBootstrap()
 	}
 	if err == nil {
 		err = d.Snapshots.Recover()
@@ -172,15 +172,15 @@ func (d *Dir) initialize() error {
 	return d.UpdateIdentity(func(identity *Identity) { *identity = Identity{Format: 1, ID: id} })
 }
 
-// undoFounding clears what a founder wrote if it stopped before it had named
-// its cluster. Until then it spoke Raft to nobody, and served nothing.
-func (d *Dir) undoFounding() error {
-	const foundingEntries = 2 // the members, and a lone leader's no-op
+// undoBootstrap clears what a bootstrap wrote, if the node stopped before it
+// stored the cluster's id. Until then it has no Raft connection, and serves nothing.
+func (d *Dir) undoBootstrap() error {
+	const bootstrapEntries = 2 // the members, and a lone leader's no-op
 	last, err := d.Log.LastIndex()
 	if err != nil {
 		return err
 	}
-	if last > foundingEntries || d.Snapshots.Index() > 0 {
+	if last > bootstrapEntries || d.Snapshots.Index() > 0 {
 		return Damaged(fmt.Errorf("%s names no cluster", d.path(identityFile)))
 	}
 	return d.Log.Reset(last)

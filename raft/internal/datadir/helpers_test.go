@@ -23,11 +23,11 @@ func testConfig(path string) Config {
 
 // contents is all that a node would read from its folder, in short.
 type contents struct {
-	founding Founding
-	joined   bool
-	vote     string
-	snapshot string
-	log      string
+	bootstrap Bootstrap
+	joined    bool
+	vote      string
+	snapshot  string
+	log       string
 }
 
 // nothing is the contents of a new folder.
@@ -35,7 +35,7 @@ var nothing = contents{vote: "term 0", log: "0 to 0, 0"}
 
 // read reads a folder as hashicorp/raft does at a start.
 func read(d *Dir) (c contents, err error) {
-	c.founding, c.joined = d.Identity().Founding, d.Identity().Joined
+	c.bootstrap, c.joined = d.Identity().Bootstrap, d.Identity().Joined
 	term, voted := d.Log.Terms()
 	if c.vote = fmt.Sprint("term ", term); voted == term && term > 0 { // an earlier vote binds nobody
 		candidate, _ := d.Log.Get([]byte("LastVoteCand"))

@@ -24,7 +24,7 @@ const (
 type Identity struct {
 	Format int            `json:"format"`
 	ID     hraft.ServerID `json:"id"`
-	Founding
+	Bootstrap
 	// Joined says that the node has been a voter. If it is a member no longer
 	// it was removed, and does not ask to come back.
 	Joined bool `json:"joined"`
@@ -36,13 +36,13 @@ type Identity struct {
 // migrated reports whether the log is in segments, and every file has a checksum.
 func (id Identity) migrated() bool { return id.Format >= 2 && !id.Migrating }
 
-// Founding is what was settled when the cluster was formed. Every node keeps
+// Bootstrap is what was fixed when the cluster was bootstrapped. Every node keeps
 // it, since any may turn out to write the cluster's first entry.
-type Founding struct {
+type Bootstrap struct {
 	Cluster    string        `json:"cluster"`
 	TokenFloor uint64        `json:"token_floor"`
 	HoldOff    time.Duration `json:"hold_off_ns"`
-	// StartFormat is 2 if every founder could read format 2.
+	// StartFormat is 2 if all of the first members could read format 2.
 	StartFormat int `json:"start_format,omitempty"`
 }
 

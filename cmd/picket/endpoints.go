@@ -20,8 +20,8 @@ import (
 	"github.com/picketlock/picket/internal/reload"
 )
 
-// surveyTimeout keeps a hung node from holding up the report on the others.
-const surveyTimeout = 3 * time.Second
+// queryTimeout keeps a hung node from holding up the report on the others.
+const queryTimeout = 3 * time.Second
 
 // nodeReport is what one endpoint said of itself, or why it said nothing.
 type nodeReport struct {
@@ -53,10 +53,10 @@ var (
 	}}
 )
 
-// survey asks every endpoint, once. Package client would instead retry, and
+// queryEndpoints asks every endpoint, once. Package client would instead retry, and
 // move on to whichever node is well. client.New must have accepted config.
-func survey(ctx context.Context, config client.Config, q question) []nodeReport {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+func queryEndpoints(ctx context.Context, config client.Config, q question) []nodeReport {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	config, loadErr := withFilesRead(config)
 	transport := &http.Transport{TLSClientConfig: config.TLS.Clone(), DisableKeepAlives: true, Proxy: httpsProxy}
@@ -117,7 +117,7 @@ func (r *nodeReport) ask(ctx context.Context, transport *http.Transport, config 
 	}
 	response, err := transport.RoundTrip(request)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer in %v", surveyTimeout)
+		return fmt.Errorf("no answer in %v", queryTimeout)
 	}
 	if err != nil {
 		return err
