@@ -36,7 +36,7 @@ type snapshotDamage struct {
 }
 
 // openStorage opens and checks the data folder. fail stops the node. mayOverlap
-// reports whether the log may return before it has synced some entries.
+// reports whether StoreLogs may return before the given entries are synced.
 func openStorage(config *Config, latency prometheus.Observer, fail func(error), mayOverlap func([]*hraft.Log) bool, logger hclog.Logger) (*storage, error) {
 	s := &storage{logger: logger, fail: fail, snapshotDamage: make(chan snapshotDamage, 1)}
 	dir, err := datadir.Open(datadir.Config{
@@ -56,7 +56,7 @@ func openStorage(config *Config, latency prometheus.Observer, fail func(error), 
 }
 
 // startRaft calls newRaft, which reads the log and restores the snapshot. It
-// uses a goroutine because a damaged entry ends its reader: see logstore.RaftLog.
+// uses a goroutine because logstore.RaftLog calls runtime.Goexit on a damaged entry.
 func (s *storage) startRaft(newRaft func() error) error {
 	err := errors.New("the log cannot be read")
 	done := make(chan struct{})

@@ -162,7 +162,7 @@ func (d *Dir) recover() (err error) {
 
 // initialize gives a new folder its node's id. node.json is written last.
 func (d *Dir) initialize() error {
-	if err := d.medium.fs.RemoveAll(d.path(logstore.SegmentDir)); err != nil { // see checkUnused
+	if err := d.medium.fs.RemoveAll(d.path(logstore.SegmentDir)); err != nil { // checkUnused lets a leftover log/ pass
 		return err
 	}
 	id := nodeid.New(d.config.Name)

@@ -66,7 +66,7 @@ func (d *Dir) UpdateIdentity(change func(*Identity)) error {
 }
 
 // writeIdentity adds no checksum in format 1: the previous release would not
-// keep it up.
+// update it.
 func (d *Dir) writeIdentity(id Identity) error {
 	text, err := json.Marshal(id)
 	if err != nil {

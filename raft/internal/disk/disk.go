@@ -8,7 +8,8 @@
 //   - Creating, renaming or removing a file is durable once its folder is
 //     synced. Until then each such change may land or not, in any order.
 //
-// The package also words damage (Damaged), and checksums JSON files (Seal).
+// The package also builds the error for damaged data (Damaged), and adds
+// checksums to JSON files (Seal).
 package disk
 
 import (

@@ -49,7 +49,7 @@ func OpenBolt(path string, mayCreate bool) (Bolt, error) {
 	return db, nil
 }
 
-// boltError words an error from opening the file.
+// boltError classifies an error from opening the file: in use, a system error, or damage.
 func boltError(path string, err error) error {
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):

@@ -2,14 +2,14 @@ package logstore
 
 import "math"
 
-// Raft has the leader sync an entry before it sends it, so a commit would take
-// two disks' time, one after the other. Here the leader's write runs on while
-// the followers make theirs.
+// hashicorp/raft's leader syncs an entry before it sends it, so a commit would
+// wait for two disks in sequence. Here StoreLogs returns early on the leader, and
+// its write runs in parallel with the followers'.
 //
-// Raft then counts the leader's copy too soon. That commits nothing by itself
-// while another node has a vote, and the transport holds back each follower's
-// answer until the write is over. Before this node votes or follows another, it
-// must store a new term, which waits for the write as well.
+// Raft then counts the leader's copy before it is synced. That alone commits
+// nothing if there is another voter, and the transport holds back each
+// follower's answer until the write is over. Before this node votes or follows
+// another, it must store a new term, which waits for the write as well.
 
 // overlappedWrite is a write of the log that Raft has not waited for.
 type overlappedWrite struct {

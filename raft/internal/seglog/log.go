@@ -1,6 +1,6 @@
 // Package seglog is a Raft log that costs one write and one fdatasync a commit.
 //
-// The log is a row of segment files. Each is filled with zeros and synced
+// The log is a sequence of segment files. Each is filled with zeros and synced
 // before it is used, so a write changes no file system metadata, and a file
 // that was cut short shows by its size. The manifest lists the segments that
 // must exist. A background goroutine keeps one spare segment ready and removes
