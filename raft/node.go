@@ -13,6 +13,7 @@ import (
 
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/raft/internal/datadir"
+	"github.com/picketlock/picket/raft/internal/disk"
 	"github.com/picketlock/picket/raft/internal/outcome"
 	"github.com/picketlock/picket/raft/internal/peernet"
 	"github.com/picketlock/picket/raft/internal/proposer"
@@ -134,6 +135,10 @@ func (n *Node) failFolder(err error) { n.fail(n.folderError(err)) }
 
 // folderError names the flag that leads to a fault in the data folder.
 func (n *Node) folderError(err error) error {
+	if errors.Is(err, disk.ErrDamaged) && len(n.config.Peers) == 1 {
+		err = fmt.Errorf("%w. But --peers lists no other node, so this one would start a new cluster, and grant locks that are still held: "+
+			"see \"After losing a majority\" in docs/operations.md", err)
+	}
 	return fmt.Errorf("--data-dir %s: %w", n.config.DataDir, err)
 }
 
