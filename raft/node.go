@@ -159,7 +159,7 @@ func (n *Node) Leave(ctx context.Context) {
 	n.joiner.leaving.Store(true)
 	if n.View().Local() && len(n.raft.members()) > 1 {
 		if err := n.MoveLeader(ctx, ""); err != nil {
-			n.config.Log.Warn("stopping without a hand-over", "error", err)
+			n.config.Log.Warn("stopping without a leadership transfer", "error", err)
 		}
 	}
 }
