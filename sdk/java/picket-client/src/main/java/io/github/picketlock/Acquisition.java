@@ -6,8 +6,8 @@ import java.io.IOException;
 import java.util.concurrent.CompletableFuture;
 
 /**
- * One caller's effort to get a lock. It may take several claims, one after another, since an outage can end a claim that
- * waits. Whatever way it ends without a grant, it leaves no claim behind. It runs on the event loop.
+ * One caller's effort to get a lock. It may take several claims, one after another, since an outage can end a claim
+ * that waits. Whatever way it ends without a grant, it leaves no claim behind. It runs on the event loop.
  */
 final class Acquisition {
     /** The pause before a new claim, so that a cluster that ends every claim is not asked in a tight loop. */
@@ -23,7 +23,7 @@ final class Acquisition {
     private final Owner owner;
     private final Claim downgradeOf;
     private final Thread thread;
-    private final Call.Budget budget;
+    private final Budget budget;
 
     private Claim claim;
     private Call call;

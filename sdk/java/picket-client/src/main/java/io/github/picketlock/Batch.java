@@ -14,7 +14,9 @@ final class Batch implements Exchange.Listener {
     private static final int MAX_CALLS = 1000;
     /** The largest call is about 220 KiB, so a body stays under the limit of 1 MiB. */
     private static final int FULL_BYTES = 256 << 10;
-    /** A wait that breaks off after this long was cut by a proxy's idle timeout, and says nothing against the target. */
+    /**
+     * A wait that breaks off after this long was cut by a proxy's idle timeout, and says nothing against the target.
+     */
     private static final long MIN_CUT_WAIT = 500 * MILLISECOND;
     /** How long a reply that owes no more answers may take to end, so that its connection can be used again. */
     private static final long END_TIMEOUT = 5 * SECOND;

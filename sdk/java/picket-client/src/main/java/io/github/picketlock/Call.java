@@ -7,7 +7,6 @@ import static io.github.picketlock.Clock.SECOND;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
 
@@ -26,10 +25,6 @@ final class Call {
     /** How long a wait's old request stays open beside the new one, so that the claim keeps its place. */
     private static final long WAIT_OVERLAP = SECOND;
 
-    private static final long MIN_BACKOFF = 5 * MILLISECOND;
-    private static final long MAX_BACKOFF = 400 * MILLISECOND;
-    private static final long MAX_OVERLOAD_BACKOFF = SECOND;
-
     final String name;
     final Json fields;
 
@@ -37,6 +32,7 @@ final class Call {
     private final Consumer<Outcome> onDone;
     private final EventLoop.Timer timer;
     private final long createdAt = Clock.now();
+    private final Backoff backoff = new Backoff();
     private final List<Attempt> attempts = new ArrayList<>(2);
 
     private final Budget budget;
@@ -52,28 +48,11 @@ final class Call {
 
     private long retryAt = NEVER;
     private long failingSince = NEVER;
-    private int failures;
     private int lateAttempts;
     /** Attempts that may have taken effect. */
     private int unsettled;
 
     private Throwable lastFailure;
-
-    /**
-     * How long a call may take. Instants and lengths may be NEVER.
-     *
-     * @param waitUntil the end of the call's wait_ms, or 0 if it has none
-     * @param outageLimit the longest outage to sit through; time in a lock's queue is no outage
-     * @param deadline when to give up in any case
-     */
-    record Budget(long began, long waitUntil, long outageLimit, long deadline) {
-        static final Budget ENDLESS = new Budget(0, 0, NEVER, NEVER);
-
-        static Budget within(long nanos) {
-            long now = Clock.now();
-            return new Budget(now, 0, NEVER, Clock.after(now, nanos));
-        }
-    }
 
     /** One sending of the call. */
     final class Attempt {
@@ -103,7 +82,10 @@ final class Call {
         timer = dispatcher.loop.timer(this::review);
     }
 
-    /** Makes this a renewal, which shares no request with other calls. It goes to the current target unless told otherwise. */
+    /**
+     * Makes this a renewal, which shares no request with other calls. It goes to the current target unless told
+     * otherwise.
+     */
     Call asRenewal(LongSupplier endOfLease, boolean tryAnotherTarget) {
         leaseEnd = endOfLease;
         hedged = tryAnotherTarget;
@@ -141,11 +123,11 @@ final class Call {
     }
 
     void giveUp(Throwable cause) {
-        complete(new Outcome(null, null, 0, isUncertain(), cause));
+        complete(new Outcome(null, null, 0, unsettled > 0, cause));
     }
 
     void refuse(Json refusal) {
-        complete(new Outcome(null, refusal, 0, isUncertain(), null));
+        complete(new Outcome(null, refusal, 0, unsettled > 0, null));
     }
 
     boolean isDone() {
@@ -165,7 +147,7 @@ final class Call {
     }
 
     boolean waits() {
-        return budget.waitUntil > Clock.now();
+        return budget.waitUntil() > Clock.now();
     }
 
     Throwable lastFailure() {
@@ -174,8 +156,8 @@ final class Call {
 
     /** Returns the call as an item of a batch, with what is left of its wait. */
     byte[] encode() {
-        if (budget.waitUntil != 0) {
-            long left = Math.min(budget.waitUntil - Clock.now(), Arguments.MAX_DURATION.toNanos());
+        if (budget.waitUntil() != 0) {
+            long left = Math.min(budget.waitUntil() - Clock.now(), Arguments.MAX_DURATION.toNanos());
             fields.put("wait_ms", Clock.ceilMillis(Math.max(left, 0)));
         }
         return new Json().put(name, fields).encode();
@@ -219,21 +201,14 @@ final class Call {
             failingSince = NEVER; // the attempt was in a lock's queue
         }
         if (now - attempt.sentAt > SECOND) {
-            failures = 0; // a slow attempt was its own pause
+            backoff.reset(); // a slow attempt was its own pause
         }
         failingSince = Math.min(failingSince, now);
-        if (now - failingSince >= budget.outageLimit) {
+        if (now - failingSince >= budget.outageLimit()) {
             giveUp(cause);
             return;
         }
-        boolean overloaded =
-                cause instanceof PicketException refused && refused.code().equals("overloaded");
-        failures = Math.min(Math.max(failures + 1, overloaded ? 5 : 0), 10);
-        long pause = Math.min(MIN_BACKOFF << (failures - 1), overloaded ? MAX_OVERLOAD_BACKOFF : MAX_BACKOFF);
-        if (isRenewal()) {
-            pause = Math.min(pause, renewalTimeout(now));
-        }
-        retryAt = now + ThreadLocalRandom.current().nextLong(pause / 2, pause);
+        retryAt = now + backoff.next(Outcome.isOverload(cause), isRenewal() ? renewalTimeout(now) : NEVER);
         schedule();
     }
 
@@ -305,8 +280,8 @@ final class Call {
     /** Returns the first instant at which the budget could run out. */
     private long giveUpAt(long now) {
         long stalledSince = Math.min(dispatcher.router.outageSince(), everSent ? now : createdAt);
-        long countFrom = Math.max(budget.began, Math.min(stalledSince, budget.waitUntil));
-        return Math.min(budget.deadline, Clock.after(countFrom, budget.outageLimit));
+        long countFrom = Math.max(budget.began(), Math.min(stalledSince, budget.waitUntil()));
+        return Math.min(budget.deadline(), Clock.after(countFrom, budget.outageLimit()));
     }
 
     /** Returns when the latest attempt should be followed by another. */
@@ -324,15 +299,11 @@ final class Call {
             return latest.sentAt + answerTimeout;
         }
         long silent = Math.max(latest.sentAt, latest.batch.heardAt()) + (direct ? WAIT_SILENCE : BALANCED_WAIT_SILENCE);
-        return Math.min(silent, Clock.after(budget.waitUntil, answerTimeout));
+        return Math.min(silent, Clock.after(budget.waitUntil(), answerTimeout));
     }
 
     private long renewalTimeout(long from) {
         return Math.max(50 * MILLISECOND, Math.min((leaseEnd.getAsLong() - from) / 8, 2 * SECOND));
-    }
-
-    private boolean isUncertain() {
-        return unsettled > 0;
     }
 
     private void complete(Outcome outcome) {

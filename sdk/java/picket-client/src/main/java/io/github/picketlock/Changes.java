@@ -6,8 +6,8 @@ import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 
 /**
- * Sends one claim's changes of TTL and value, one at a time. Each has a rising number, so that no late copy of a request
- * brings back an older TTL or value. It runs on the event loop.
+ * Sends one claim's changes of TTL and value, one at a time. Each has a rising number, so that no late copy of a
+ * request brings back an older TTL or value. It runs on the event loop.
  */
 final class Changes {
     private final Claim claim;
@@ -15,7 +15,7 @@ final class Changes {
     /** The highest number that was sent, or that the cluster has reported. */
     private long lastNumber;
 
-    private record Change(Duration ttl, String value, Call.Budget budget, CompletableFuture<Void> outcome) {}
+    private record Change(Duration ttl, String value, Budget budget, CompletableFuture<Void> outcome) {}
 
     Changes(Claim claim) {
         this.claim = claim;

@@ -10,8 +10,8 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
 /**
- * A claim that the cluster may have, from before its acquire is sent until its release is confirmed. Methods that say so
- * may be called by any thread. The rest run on the event loop.
+ * A claim that the cluster may have, from before its acquire is sent until its release is confirmed. Methods that say
+ * so may be called by any thread. The rest run on the event loop.
  */
 final class Claim {
     /** After this long without a release, the claim's lease has run out, or its session's renewals will find it. */
@@ -240,11 +240,11 @@ final class Claim {
     }
 
     private void releaseInBackground() {
-        releaseWithin(Call.Budget.within(Math.max(MIN_BACKGROUND_RELEASE, lease.ttl)), this::endRelease);
+        releaseWithin(Budget.within(Math.max(MIN_BACKGROUND_RELEASE, lease.ttl)), this::endRelease);
     }
 
     /** After a refused key or certificate it tries on, but lets the owner go ahead and be told of the refusal. */
-    private void releaseWithin(Call.Budget budget, Runnable onFirstOutcome) {
+    private void releaseWithin(Budget budget, Runnable onFirstOutcome) {
         Consumer<Outcome> onDone = released -> {
             onFirstOutcome.run();
             long retryAt = Clock.now() + REFUSED_RELEASE_GAP;

@@ -77,14 +77,14 @@ final class Client {
     }
 
     /** Returns the time limits of a call that begins now, and may wait for so long: 0, or up to NEVER. */
-    Call.Budget budget(long waitNanos) {
+    Budget budget(long waitNanos) {
         long now = Clock.now();
         long waitUntil = waitNanos == 0 ? 0 : Clock.after(now, waitNanos);
         if (config.timeout() != null) {
-            return new Call.Budget(now, waitUntil, Clock.waitNanos(config.timeout()), NEVER);
+            return new Budget(now, waitUntil, Clock.waitNanos(config.timeout()), NEVER);
         }
         long deadline = waitNanos == 0 ? now + DEFAULT_TIMEOUT : Clock.after(waitUntil, TIMED_WAIT_GRACE);
-        return new Call.Budget(now, waitUntil, NEVER, deadline);
+        return new Budget(now, waitUntil, NEVER, deadline);
     }
 
     /** Begins an acquisition. Cancelling the result gives it up. See {@link Acquisition} for the arguments. */
@@ -119,7 +119,7 @@ final class Client {
     }
 
     /** Makes a call, and waits for it. The function runs on the event loop, and what it throws is thrown here. */
-    <T> T callAndWait(String name, Json fields, Call.Budget budget, Function<Outcome, T> interpret) {
+    <T> T callAndWait(String name, Json fields, Budget budget, Function<Outcome, T> interpret) {
         ensureOpen();
         var outcome = new CompletableFuture<Outcome>();
         CompletableFuture<T> result = outcome.thenApply(interpret);
@@ -151,7 +151,7 @@ final class Client {
         loop.join();
     }
 
-    Call call(String name, Json fields, Call.Budget budget, Consumer<Outcome> onDone) {
+    Call call(String name, Json fields, Budget budget, Consumer<Outcome> onDone) {
         return new Call(dispatcher, name, fields, budget, onDone);
     }
 
@@ -159,7 +159,9 @@ final class Client {
         return !claims.isEmpty() || dispatcher.isBusy();
     }
 
-    /** Returns the session for a new claim, or null if it needs a lease of its own. A second opens if the first is full. */
+    /**
+     * Returns the session for a new claim, or null if it needs a lease of its own. A second opens if the first is full.
+     */
     Session sessionFor(ClaimSpec spec) {
         if (spec.options().needsOwnLease()) {
             return null;
@@ -210,7 +212,7 @@ final class Client {
 
     private void giveUpAtClose(String name, Lease lease) {
         awaitedAtClose++;
-        call(name, lease.idField(), Call.Budget.within(CLOSE_TIMEOUT), outcome -> onCloseStepDone())
+        call(name, lease.idField(), Budget.within(CLOSE_TIMEOUT), outcome -> onCloseStepDone())
                 .start();
     }
 

@@ -33,7 +33,9 @@ final class Clock {
     private final long uptimeAtOrigin;
     private final AtomicReference<Offsets> offsets = new AtomicReference<>(new Offsets(0, 0));
 
-    /** How far the wall clock was ahead of the monotonic one when uptime was last read, and the suspend found so far. */
+    /**
+     * How far the wall clock was ahead of the monotonic one when uptime was last read, and the suspend found so far.
+     */
     private record Offsets(long wall, long suspended) {}
 
     Clock(LongSupplier monotonic, LongSupplier wallMillis, LongSupplier uptime) {

@@ -55,8 +55,9 @@ final class ConnectionPool {
     }
 
     /**
-     * Before Java 21 an HttpClient cannot be closed, and keeps its thread and sockets until it is garbage collected. But
-     * it shuts down if that thread is interrupted, and the thread's name has the number that ends the client's toString.
+     * Before Java 21 an HttpClient cannot be closed, and keeps its thread and sockets until it is garbage collected.
+     * But it shuts down if that thread is interrupted, and the thread's name has the number that ends the client's
+     * toString.
      */
     private Thread findSelector() {
         Matcher number = CLIENT_NUMBER.matcher(http.toString());

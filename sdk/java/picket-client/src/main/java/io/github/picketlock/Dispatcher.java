@@ -31,7 +31,7 @@ final class Dispatcher {
     /** Returns false if the client is closed. */
     boolean register(Call call) {
         if (!closed && open.add(call) && open.size() == 1) {
-            router.onBusy();
+            router.monitor.onBusy();
         }
         return !closed;
     }

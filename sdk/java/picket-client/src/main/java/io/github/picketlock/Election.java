@@ -7,8 +7,8 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /**
- * A leader election: an exclusive lock whose holder publishes a value, such as its address. Candidates lead in the order
- * in which they began to campaign, and the {@link Hold#token() token} numbers the terms.
+ * A leader election: an exclusive lock whose holder publishes a value, such as its address. Candidates lead in the
+ * order in which they began to campaign, and the {@link Hold#token() token} numbers the terms.
  */
 public final class Election {
     private final Client client;
@@ -63,7 +63,9 @@ public final class Election {
             this.client = client;
         }
 
-        /** Returns a future that completes when this or the client is closed, or fails with what ended the observation. */
+        /**
+         * Returns a future that completes when this or the client is closed, or fails with what ended the observation.
+         */
         public CompletableFuture<Void> whenEnded() {
             return Futures.publish(ended, client.futures);
         }

@@ -18,7 +18,8 @@ import java.util.Map;
 
 /**
  * Sends https requests through HTTPS_PROXY, unless NO_PROXY exempts them or they go to loopback. Without that variable
- * it follows the JVM's own settings, such as https.proxyHost. Plain http is never proxied, since the proxy would see keys.
+ * it follows the JVM's own settings, such as https.proxyHost. Plain http is never proxied, since the proxy would see
+ * keys.
  */
 final class EnvironmentProxy extends ProxySelector {
     private static final List<Proxy> DIRECT = List.of(Proxy.NO_PROXY);

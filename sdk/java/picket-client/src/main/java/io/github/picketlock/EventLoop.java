@@ -17,8 +17,8 @@ import java.util.concurrent.locks.ReentrantLock;
  * reach it through a queue that has no lock. So no slow, starved or unmounted thread can delay a renewal or a loss.
  *
  * <p>The loop also decides when calls are sent. One commit wakes many callers, who soon make their next calls. The loop
- * <em>lingers</em> until they have, or for a few milliseconds at most, so that those calls share a request. A lone caller
- * never waits.
+ * <em>lingers</em> until they have, or for a few milliseconds at most, so that those calls share a request. A lone
+ * caller never waits.
  */
 final class EventLoop {
     private static final long MIN_LINGER = MILLISECOND / 2;
@@ -32,7 +32,9 @@ final class EventLoop {
     private final Queue<Runnable> tasks = new ConcurrentLinkedQueue<>();
     private final TreeSet<Timer> timers = new TreeSet<>();
     private final AtomicInteger expectedCallers = new AtomicInteger();
-    /** Once the thread has ended, callers run their own tasks under this lock, and those tasks find the client closed. */
+    /**
+     * Once the thread has ended, callers run their own tasks under this lock, and those tasks find the client closed.
+     */
     private final ReentrantLock afterStop = new ReentrantLock();
 
     private final CompletableFuture<Void> terminated = new CompletableFuture<>();

@@ -13,8 +13,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * A JSON object. A field that is absent, or of another type, reads as empty. This uses only Jackson's streaming
- * layer, so that the client does not constrain an application's choice of data binding.
+ * A JSON object. A field that is absent, or of another type, reads as empty. This uses only Jackson's streaming layer,
+ * so that the client does not constrain an application's choice of data binding.
  */
 final class Json {
     private static final JsonFactory FACTORY = new JsonFactory();

@@ -7,7 +7,9 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
-/** Long-polls an election's lock, and tells a listener of each change. It polls again once the listener has returned. */
+/**
+ * Long-polls an election's lock, and tells a listener of each change. It polls again once the listener has returned.
+ */
 final class LeaderWatch {
     private static final long POLL = 60 * SECOND;
 
@@ -67,7 +69,7 @@ final class LeaderWatch {
             close();
         } else if (!ended.isDone()) {
             long now = Clock.now();
-            var budget = new Call.Budget(
+            var budget = new Budget(
                     now, revision == null ? 0 : now + POLL, client.budget(NEVER).outageLimit(), NEVER);
             call = client.call("lock", new Json().put("name", name).put("after", revision), budget, this::onAnswer);
             call.start();

@@ -182,7 +182,7 @@ abstract class Lease {
 
     private void renew() {
         if (renewal == null || renewal.isDone()) {
-            renewal = client.call(renewCall, idField(), Call.Budget.ENDLESS, this::onRenewalDone);
+            renewal = client.call(renewCall, idField(), Budget.ENDLESS, this::onRenewalDone);
             renewal.asRenewal(deadline::get, lastRenewalFailure != null).start();
         }
     }

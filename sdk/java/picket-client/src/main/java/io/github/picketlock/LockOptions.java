@@ -8,8 +8,9 @@ import java.util.function.Consumer;
  * How a lock is asked for and held. Instances are immutable: each {@code with} method returns a changed copy, and
  * throws {@link IllegalArgumentException} for a value outside the cluster's limits.
  *
- * <p>A lock is on the client's session unless it has a TTL, a minimum hold, a maximum hold or no automatic renewal. Then
- * it has a lease of its own, which {@link Hold#extend} can change, and the cluster does not detect deadlocks through it.
+ * <p>A lock is on the client's session unless it has a TTL, a minimum hold, a maximum hold or no automatic renewal.
+ * Then it has a lease of its own, which {@link Hold#extend} can change, and the cluster does not detect deadlocks
+ * through it.
  */
 public final class LockOptions {
     private static final LockOptions DEFAULTS = new LockOptions(new Settings());
@@ -31,7 +32,9 @@ public final class LockOptions {
         return with(copy -> copy.ttl = Arguments.ttl(ttl));
     }
 
-    /** With false, the client does not renew the lock, so it ends after its TTL unless {@link Hold#extend} is called. */
+    /**
+     * With false, the client does not renew the lock, so it ends after its TTL unless {@link Hold#extend} is called.
+     */
     public LockOptions withAutoRenew(boolean autoRenew) {
         return with(copy -> copy.autoRenew = autoRenew);
     }
@@ -64,8 +67,8 @@ public final class LockOptions {
     }
 
     /**
-     * With true, the client interrupts the thread that took the lock if the lock is lost. No interrupt is sent after the
-     * release has begun. This has no effect on a lock taken asynchronously, which belongs to no thread.
+     * With true, the client interrupts the thread that took the lock if the lock is lost. No interrupt is sent after
+     * the release has begun. This has no effect on a lock taken asynchronously, which belongs to no thread.
      */
     public LockOptions withInterruptOnLoss(boolean interrupt) {
         return with(copy -> copy.interruptOnLoss = interrupt);

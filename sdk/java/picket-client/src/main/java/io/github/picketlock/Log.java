@@ -6,7 +6,9 @@ import java.util.concurrent.TimeUnit;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Logs on a thread of its own, so that a blocked appender cannot stall the event loop. Past a backlog it drops lines. */
+/**
+ * Logs on a thread of its own, so that a blocked appender cannot stall the event loop. Past a backlog it drops lines.
+ */
 final class Log {
     private static final Logger LOGGER = LoggerFactory.getLogger(Picket.class);
     private static final int BACKLOG = 1000;

@@ -15,6 +15,10 @@ record Outcome(Json result, Json refusal, long sentAt, boolean uncertain, Throwa
         return code.equals("unauthenticated") || code.equals("forbidden");
     }
 
+    static boolean isOverload(Throwable cause) {
+        return cause instanceof PicketException refused && refused.code().equals("overloaded");
+    }
+
     /** Returns a refusal as the cause of a later failure. */
     static PicketException describe(Json refusal) {
         return new PicketException(refusal.text("code"), refusal.text("message"));
@@ -72,10 +76,8 @@ record Outcome(Json result, Json refusal, long sentAt, boolean uncertain, Throwa
     }
 
     private PicketUnavailableException unavailable(Throwable why) {
-        boolean overloaded =
-                why instanceof PicketException refused && refused.code().equals("overloaded");
         return new PicketUnavailableException(
-                uncertain ? "outcome_unknown" : overloaded ? "overloaded" : "unavailable",
+                uncertain ? "outcome_unknown" : isOverload(why) ? "overloaded" : "unavailable",
                 "the Picket cluster is unavailable" + (uncertain ? ", and the call may have taken effect" : "")
                         + (why == null ? ": it did not answer in time" : ": " + why.getMessage()),
                 why);

@@ -21,8 +21,8 @@ import java.util.Objects;
  * }</pre>
  *
  * <p>The client contacts no node until its first call. A lock's name is 1 to 512 bytes of UTF-8, exact and
- * case-sensitive, with no control character and no white space at either end. An argument that breaks such a rule causes
- * an {@link IllegalArgumentException}.
+ * case-sensitive, with no control character and no white space at either end. An argument that breaks such a rule
+ * causes an {@link IllegalArgumentException}.
  */
 public final class Picket implements AutoCloseable {
     private final Client client;
@@ -77,8 +77,8 @@ public final class Picket implements AutoCloseable {
     }
 
     /**
-     * Returns the semaphore of that name, with 1 to 100,000 permits. There is nothing to create: each request brings the
-     * limit, and the holders' permits never add up to more than the lowest limit among them.
+     * Returns the semaphore of that name, with 1 to 100,000 permits. There is nothing to create: each request brings
+     * the limit, and the holders' permits never add up to more than the lowest limit among them.
      */
     public PicketSemaphore semaphore(String name, int limit) {
         return semaphore(name, limit, LockOptions.defaults());
@@ -104,14 +104,16 @@ public final class Picket implements AutoCloseable {
         return Holder.of(client.read("lock", new Json().put("name", Arguments.name(name))));
     }
 
-    /** Asks the cluster whether a token holds a lock. The answer can be out of date on arrival, which a fence cannot. */
+    /**
+     * Asks the cluster whether a token holds a lock. The answer can be out of date on arrival, which a fence cannot.
+     */
     public boolean validate(String name, long token) {
         return isCurrent("validate", name, token, new Json());
     }
 
     /**
-     * Ends the hold that has the token, which needs an admin key. The holder learns of it at its next renewal, so only a
-     * fence stops it before then.
+     * Ends the hold that has the token, which needs an admin key. The holder learns of it at its next renewal, so only
+     * a fence stops it before then.
      *
      * @param reason for the cluster's history, in up to 256 bytes
      * @return false if the token did not hold the lock
@@ -139,7 +141,7 @@ public final class Picket implements AutoCloseable {
      * @throws PicketDeniedException if the key is missing or unknown
      */
     public ClusterStatus ping(Duration timeout) {
-        var budget = Call.Budget.within(Clock.waitNanos(timeout));
+        var budget = Budget.within(Clock.waitNanos(timeout));
         return client.callAndWait("locks", new Json().put("limit", 1), budget, outcome -> {
             Client.resultOf(outcome.withoutDoubt());
             Router router = client.dispatcher.router;
@@ -156,8 +158,8 @@ public final class Picket implements AutoCloseable {
     }
 
     /**
-     * Releases every lock, ends every wait and stops the client's threads, within about 3 s. Stop the work first: a lock
-     * that is still held counts as lost, with the reason {@code closed}. A second call does nothing.
+     * Releases every lock, ends every wait and stops the client's threads, within about 3 s. Stop the work first: a
+     * lock that is still held counts as lost, with the reason {@code closed}. A second call does nothing.
      */
     @Override
     public void close() {

@@ -108,7 +108,9 @@ public final class PicketBuilder {
         return this;
     }
 
-    /** Uses a TLS context in place of a CA file, as for a client certificate. Bare endpoints then mean {@code https}. */
+    /**
+     * Uses a TLS context in place of a CA file, as for a client certificate. Bare endpoints then mean {@code https}.
+     */
     public PicketBuilder sslContext(SSLContext context) {
         sslContext = Objects.requireNonNull(context, "context");
         caFile = null;

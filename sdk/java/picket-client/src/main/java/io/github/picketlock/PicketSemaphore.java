@@ -8,9 +8,9 @@ import java.util.concurrent.CompletableFuture;
 /**
  * A distributed semaphore with a fair queue: a small request does not overtake a large one.
  *
- * <p>Permits belong to their {@link Hold}, so closing it twice frees them once, and a crashed holder's permits come back.
- * A hold belongs to no thread, and is not re-entrant. Its token cannot fence, because holders are meant to overlap. The
- * methods fail as those of {@link FencedLock} do, but the cluster does not detect deadlocks over permits.
+ * <p>Permits belong to their {@link Hold}, so closing it twice frees them once, and a crashed holder's permits come
+ * back. A hold belongs to no thread, and is not re-entrant. Its token cannot fence, because holders are meant to
+ * overlap. The methods fail as those of {@link FencedLock} do, but the cluster does not detect deadlocks over permits.
  */
 public final class PicketSemaphore {
     private static final int MAX_LIMIT = 100_000;

@@ -3,7 +3,9 @@ package io.github.picketlock;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 
-/** A live view of what one client has done, for metrics. Reading it is cheap, and asks no node. Re-entries do not count. */
+/**
+ * A live view of what one client has done, for metrics. Reading it is cheap, and asks no node. Re-entries do not count.
+ */
 public final class PicketStats {
     private final Counters counters;
 
@@ -36,7 +38,10 @@ public final class PicketStats {
         return counters.busy.get();
     }
 
-    /** Returns the number of acquisitions that failed in another way, such as for an outage. Cancelled ones do not count. */
+    /**
+     * Returns the number of acquisitions that failed in another way, such as for an outage. Cancelled ones do not
+     * count.
+     */
     public long failures() {
         return counters.failures.get();
     }

@@ -29,8 +29,8 @@ final class Prober {
     }
 
     void probe(Target target) {
+        target.probedSince = Math.min(target.probedSince, Clock.now());
         if (probing.add(target)) {
-            target.probedSince = Math.min(target.probedSince, Clock.now());
             new Probe(target).send(identity.id());
         }
     }

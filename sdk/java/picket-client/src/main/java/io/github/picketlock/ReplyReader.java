@@ -24,8 +24,8 @@ final class ReplyReader implements HttpResponse.BodySubscriber<Void> {
     private int length;
 
     /**
-     * With byLine, onObjects is called for every piece that arrives, with the lines that it completes, which may be none.
-     * Otherwise it is called at the end. onEnd is called once, with null or a failure.
+     * With byLine, onObjects is called for every piece that arrives, with the lines that it completes, which may be
+     * none. Otherwise it is called at the end. onEnd is called once, with null or a failure.
      */
     ReplyReader(boolean byLine, Consumer<List<Json>> onObjects, Consumer<Throwable> onEnd) {
         this.byLine = byLine;

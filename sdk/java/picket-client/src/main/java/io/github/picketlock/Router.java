@@ -1,6 +1,5 @@
 package io.github.picketlock;
 
-import static io.github.picketlock.Clock.MILLISECOND;
 import static io.github.picketlock.Clock.NEVER;
 import static io.github.picketlock.Clock.SECOND;
 
@@ -10,39 +9,26 @@ import java.util.List;
 /**
  * Chooses the target for calls: a ready node of the client's cluster, and the leader if an endpoint leads to it.
  *
- * <p>A frozen node closes no connection, and a wait expects no answer. So while calls are open and the target is silent,
- * the router probes it. If the probe stalls too, it probes the others and moves. Every call is safe to send again.
+ * <p>It acts on the outcomes of calls, and of the {@link Monitor}'s probes. Every call is safe to send again after a
+ * move.
  */
 final class Router {
-    private static final long TICK = 100 * MILLISECOND;
-    private static final long IDLE_TICK = SECOND;
-    /** The silence after which a target that has only old waits is probed. */
-    private static final long PROBE_WAITS_AFTER = 400 * MILLISECOND;
-
-    private static final long SEEK_LEADER_INTERVAL = 10 * SECOND;
-    private static final long CHALLENGE_INTERVAL = 200 * MILLISECOND;
+    /** How long a target that failed a call is passed over, though it leads and answers probes. */
+    private static final long FAILED_LEADER_PAUSE = 10 * SECOND;
 
     final ClusterIdentity identity;
+    final Monitor monitor;
 
     private final Client client;
     private final Dispatcher dispatcher;
     private final Transport transport;
     private final Targets targets;
     private final Prober prober;
-    private final EventLoop.Timer ticker;
-    /** How long a probe may stall before any other ready target will do. */
-    private final long stallLimit;
-
-    private final long learnInterval;
 
     private Target current;
-    private long busySince;
     private long outageSince = NEVER;
     private volatile Throwable lastFailure;
     private long highestTerm;
-    private String soughtLeader = "";
-    private long soughtAt;
-    private long challengedAt;
     private Json probeDenial;
     private int hedges;
 
@@ -54,10 +40,7 @@ final class Router {
         identity = new ClusterIdentity(config.endpoints(), config.cluster(), client.log);
         targets = new Targets(config, transport);
         prober = new Prober(transport, identity, this::onProbe);
-        ticker = client.loop.timer(this::tick);
-        long ttl = config.sessionTtl().toNanos();
-        stallLimit = Math.min(SECOND, ttl / 6);
-        learnInterval = Math.max(SECOND, Math.min(ttl / 10, 10 * SECOND));
+        monitor = new Monitor(client, dispatcher, this, targets, prober);
         current = targets.all().get(0);
     }
 
@@ -85,22 +68,15 @@ final class Router {
         return lastFailure;
     }
 
-    /** Begins to watch the target, since the first call after a pause has been made. */
-    void onBusy() {
-        long now = Clock.now();
-        ticker.setNoLaterThan(now + TICK);
-        busySince = now;
-        if (identity.id() == null || current.statusAt == 0) {
-            if (identity.id() == null) {
-                identity.beginRound();
-                probeDenial = null;
-            }
-            client.config.endpoints().forEach(targets::lookUp);
-            probeAll(false);
-        }
+    /** Begins a new search for the cluster's id. */
+    void beginRound() {
+        identity.beginRound();
+        probeDenial = null;
     }
 
-    /** Takes in a reply's head. Returns false if the reply is from another cluster, so that nothing in it may be used. */
+    /**
+     * Takes in a reply's head. Returns false if the reply is from another cluster, so that nothing in it may be used.
+     */
     boolean accept(Exchange exchange) {
         Exchange.Head head = exchange.head;
         // An older node names no cluster, but gives a 200 only if the id that was sent is its own.
@@ -134,6 +110,7 @@ final class Router {
     /** Notes that the cluster has answered a call. */
     void onAnswer(Target target) {
         target.heardAt = Clock.now();
+        target.probedSince = NEVER;
         target.ready = true;
         outageSince = NEVER;
         lastFailure = null;
@@ -181,7 +158,7 @@ final class Router {
         }
     }
 
-    private void noteOutage(Throwable cause) {
+    void noteOutage(Throwable cause) {
         outageSince = Math.min(outageSince, Clock.now());
         lastFailure = cause;
     }
@@ -190,7 +167,7 @@ final class Router {
         if (target != current) {
             current = target;
             current.probedSince = NEVER;
-            busySince = Clock.now();
+            monitor.restartSilence();
             dispatcher.resendAll();
         }
     }
@@ -261,8 +238,8 @@ final class Router {
                 && (!target.node.equals(current.node) || current.isLearned())
                 && !target.isLearned()
                 && !target.balanced
-                && !target.callFailedWithin(SEEK_LEADER_INTERVAL);
-        if (isBetter || isCurrentSuspect() && !target.callFailedWithin(SECOND)) {
+                && !target.callFailedWithin(FAILED_LEADER_PAUSE);
+        if (isBetter || monitor.isSuspect(current) && !target.callFailedWithin(SECOND)) {
             moveTo(target);
         }
         if (target == current) {
@@ -270,7 +247,7 @@ final class Router {
         }
     }
 
-    private void decideIdentity() {
+    void decideIdentity() {
         String old = identity.id();
         if (identity.decide()) {
             onNewIdentity(old);
@@ -304,69 +281,5 @@ final class Router {
                 .or(() -> usable.stream().filter(target -> target.ready).findFirst())
                 .orElse(usable.get(0)));
         prober.probe(current);
-    }
-
-    private void tick() {
-        long now = Clock.now();
-        boolean challenged = identity.isChallenged();
-        ticker.set(now + (dispatcher.isBusy() || challenged ? TICK : IDLE_TICK));
-        if (challenged && now - challengedAt >= CHALLENGE_INTERVAL) {
-            challengedAt = now;
-            transport.useFreshConnections(); // one endpoint may lead to both clusters
-            probeAll(false);
-        }
-        if (identity.id() == null) {
-            if (dispatcher.isBusy()) {
-                probeAll(false);
-                decideIdentity();
-            }
-            return;
-        }
-        if (dispatcher.isBusy()) {
-            watchCurrent(now);
-        }
-        if (client.hasClaims() && now - current.statusAt >= learnInterval) {
-            prober.probe(current);
-        }
-        seekLeader(now);
-    }
-
-    private void watchCurrent(long now) {
-        long silence = now - Math.max(current.heardAt, busySince);
-        if (!current.ready || silence >= (dispatcher.sentRecently() ? TICK : PROBE_WAITS_AFTER)) {
-            prober.probe(current);
-        }
-        if (current.ready && isCurrentSuspect()) {
-            noteOutage(new IOException(current + " does not answer"));
-        }
-        if (!current.ready || probeStall() >= TICK) {
-            probeAll(isCurrentSuspect());
-        }
-    }
-
-    private void seekLeader(long now) {
-        boolean onFollower = !current.leader.isEmpty() && !current.leader.equals(current.node);
-        if ((onFollower || current.isLearned())
-                && client.hasClaims()
-                && targets.all().size() > 1
-                && (!current.leader.equals(soughtLeader) || now - soughtAt >= SEEK_LEADER_INTERVAL)) {
-            soughtLeader = current.leader;
-            soughtAt = now;
-            probeAll(false);
-        }
-    }
-
-    private boolean isCurrentSuspect() {
-        return !current.ready || probeStall() >= stallLimit;
-    }
-
-    private long probeStall() {
-        return current.probedSince == NEVER ? 0 : Clock.now() - Math.max(current.probedSince, current.heardAt);
-    }
-
-    private void probeAll(boolean learnedToo) {
-        targets.all().stream()
-                .filter(target -> learnedToo || !target.isLearned())
-                .forEach(prober::probe);
     }
 }

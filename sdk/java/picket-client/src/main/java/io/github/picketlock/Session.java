@@ -53,7 +53,7 @@ final class Session extends Lease {
         awaitingOpen.add(acquisition);
         if (opening == null) {
             Json fields = idField().put("ttl_ms", Clock.ceilMillis(ttl)).put("label", client.config.label());
-            opening = client.call("open_session", fields, Call.Budget.ENDLESS, this::onOpened);
+            opening = client.call("open_session", fields, Budget.ENDLESS, this::onOpened);
             opening.start();
         }
     }
@@ -66,7 +66,7 @@ final class Session extends Lease {
         if (outcome.isOk()) {
             grant(outcome);
             if (!isFresh() && opening.name.equals("open_session") || isOverdue()) {
-                opening = client.call(renewCall(), idField(), Call.Budget.ENDLESS, this::onOpened);
+                opening = client.call(renewCall(), idField(), Budget.ENDLESS, this::onOpened);
                 opening.start();
                 return;
             }

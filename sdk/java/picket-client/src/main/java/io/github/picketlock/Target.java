@@ -15,7 +15,9 @@ final class Target {
     }
 
     final Endpoint endpoint;
-    /** The configured endpoint that this is, or is one address of. It is null for a member that the client learned of. */
+    /**
+     * The configured endpoint that this is, or is one address of. It is null for a member that the client learned of.
+     */
     final Endpoint configured;
     /** A learned member's name, or null. */
     final String member;

@@ -58,18 +58,14 @@ class NetworkTest extends ClientTestBase {
     /** Starts a node on 127.0.0.2, and returns a builder that trusts its certificate and knows it as localhost. */
     private PicketBuilder tlsNode(Path folder, String certifiedName) throws IOException {
         Path home = Files.createTempDirectory(folder, "node");
-        String certificate = home.resolve("cert.pem").toString();
-        String key = home.resolve("key.pem").toString();
-        var request = new ArrayList<>(List.of(Programs.find("openssl"), "req", "-x509", "-nodes", "-subj", "/CN=test"));
-        request.addAll(List.of("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", key));
-        request.addAll(List.of("-out", certificate, "-addext", "subjectAltName=" + certifiedName));
-        Programs.run(request);
+        Programs.selfSign(home, certifiedName);
         int port = Programs.freePort();
         var serve = new ArrayList<>(List.of(Programs.picket(), "serve", "--listen", "127.0.0.2:" + port));
-        serve.addAll(List.of("--data-dir", home + "/data", "--tls-cert", certificate, "--tls-key", key));
+        serve.addAll(List.of(
+                "--data-dir", home + "/data", "--tls-cert", home + "/cert.pem", "--tls-key", home + "/key.pem"));
         Process server = Programs.start(serve, home.resolve("log"));
         closeLater(() -> server.destroyForcibly().waitFor());
-        return builder("localhost:" + port).caFile(Path.of(certificate));
+        return builder("localhost:" + port).caFile(home.resolve("cert.pem"));
     }
 
     @Test

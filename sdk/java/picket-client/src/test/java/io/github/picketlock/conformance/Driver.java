@@ -35,8 +35,8 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /**
- * Drives the client's public API for the suite in test/conformance, whose README has the protocol. A request with an owner
- * runs on that owner's thread and is cancelled by an interrupt. The others use the asynchronous methods.
+ * Drives the client's public API for the suite in test/conformance, whose README has the protocol. A request with an
+ * owner runs on that owner's thread and is cancelled by an interrupt. The others use the asynchronous methods.
  */
 public final class Driver {
     private static final Map<Class<?>, String> ERRORS = Map.of(

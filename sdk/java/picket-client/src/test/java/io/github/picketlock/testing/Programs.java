@@ -11,6 +11,7 @@ import java.net.ServerSocket;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.stream.Stream;
@@ -91,6 +92,14 @@ public final class Programs {
         builder.directory(new File(System.getProperty("java.io.tmpdir")));
         builder.environment().keySet().removeIf(name -> name.startsWith("PICKET_"));
         return builder;
+    }
+
+    /** Writes key.pem and cert.pem, for a name such as DNS:localhost or IP:127.0.0.1. */
+    public static void selfSign(Path folder, String name) {
+        var request = new ArrayList<>(List.of(find("openssl"), "req", "-x509", "-nodes", "-subj", "/CN=test"));
+        request.addAll(List.of("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", folder + "/key.pem"));
+        request.addAll(List.of("-out", folder + "/cert.pem", "-addext", "subjectAltName=" + name));
+        run(request);
     }
 
     public static void signal(Process process, String signal) {

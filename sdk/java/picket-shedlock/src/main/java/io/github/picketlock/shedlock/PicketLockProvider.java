@@ -21,8 +21,9 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * A ShedLock provider on Picket. {@code lockAtMostFor}, of up to 7 days, is the lock's TTL, and only {@code extend} renews
- * it. {@code lockAtLeastFor} is its minimum hold. The cluster measures both, so the hosts' clocks need not agree.
+ * A ShedLock provider on Picket. {@code lockAtMostFor}, of up to 7 days, is the lock's TTL, and only {@code extend}
+ * renews it. {@code lockAtLeastFor} is its minimum hold. The cluster measures both, so the hosts' clocks need not
+ * agree.
  */
 public final class PicketLockProvider implements ExtensibleLockProvider {
     private static final Logger LOGGER = LoggerFactory.getLogger(PicketLockProvider.class);
@@ -46,7 +47,8 @@ public final class PicketLockProvider implements ExtensibleLockProvider {
     /**
      * Tries once to take the lock. Empty means that somebody else has it.
      *
-     * @throws LockException if the cluster is unavailable or denies the call, so that an outage does not pass for a skipped run
+     * @throws LockException if the cluster is unavailable or denies the call, so that an outage does not pass for a
+     *     skipped run
      */
     @Override
     public Optional<SimpleLock> lock(LockConfiguration configuration) {
@@ -82,7 +84,9 @@ public final class PicketLockProvider implements ExtensibleLockProvider {
         private final Hold hold;
         /** Until when the cluster keeps the lock by itself, on System.nanoTime. */
         private final long minHoldEnd;
-        /** Until when it must be kept. An extension can put this after the minimum hold, which is fixed at the grant. */
+        /**
+         * Until when it must be kept. An extension can put this after the minimum hold, which is fixed at the grant.
+         */
         private final long keepUntil;
 
         PicketLock(LockConfiguration configuration, Hold hold, long minHoldEnd, long keepUntil) {

@@ -19,9 +19,9 @@ import java.lang.annotation.Target;
  * transaction already, the lock is kept until that one ends. A commit fails if the lock is known to be lost.
  * {@link CurrentLock} gives the method its fencing token.
  *
- * <p>As with Transactional, only calls through the bean's proxy are locked: a call on {@code this} is not. The application
- * fails to start if the method is private, static or final, or if it returns a future or a reactive type without being
- * Async, since its work would go on after the release.
+ * <p>As with Transactional, only calls through the bean's proxy are locked: a call on {@code this} is not. The
+ * application fails to start if the method is private, static or final, or if it returns a future or a reactive type
+ * without being Async, since its work would go on after the release.
  *
  * <p>The attributes of type String may hold {@code ${…}} placeholders. Durations are written as {@code 500ms},
  * {@code 5s} or {@code PT5S}.
@@ -31,8 +31,8 @@ import java.lang.annotation.Target;
 @Target({ElementType.METHOD, ElementType.ANNOTATION_TYPE})
 public @interface Locked {
     /**
-     * The lock's name. Each {@code #{…}} in it is a SpEL expression, which can use the method's parameters by name or as
-     * {@code #p0}, and beans. An expression that gives null is an error.
+     * The lock's name. Each {@code #{…}} in it is a SpEL expression, which can use the method's parameters by name or
+     * as {@code #p0}, and beans. An expression that gives null is an error.
      */
     String value();
 

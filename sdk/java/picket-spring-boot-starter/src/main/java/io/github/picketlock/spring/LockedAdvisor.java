@@ -141,7 +141,9 @@ final class LockedAdvisor extends StaticMethodMatcherPointcut implements Pointcu
         }
     }
 
-    /** Throws only for a lost lock. After any other failure the work was protected, and its caller must not repeat it. */
+    /**
+     * Throws only for a lost lock. After any other failure the work was protected, and its caller must not repeat it.
+     */
     static void releaseNow(Hold hold) {
         try {
             hold.close();

@@ -25,8 +25,9 @@ import org.springframework.transaction.TransactionExecution;
 import org.springframework.transaction.TransactionExecutionListener;
 
 /**
- * Makes a {@link Picket} bean from the {@code picket.*} properties, and turns on {@link Locked}. It adds a LockRegistry, a
- * health indicator and metrics if their libraries are present. An application's own bean replaces each of these.
+ * Makes a {@link Picket} bean from the {@code picket.*} properties, and turns on {@link Locked}. It adds a
+ * LockRegistry, a health indicator and metrics if their libraries are present. An application's own bean replaces each
+ * of these.
  */
 @AutoConfiguration
 @EnableConfigurationProperties(PicketProperties.class)

@@ -9,8 +9,8 @@ import java.util.Objects;
 import org.springframework.integration.support.locks.RenewableLockRegistry;
 
 /**
- * Spring Integration's LockRegistry on Picket. Its locks are fair, re-entrant and renewed by the client. It keeps nothing
- * for a key, so there is nothing to expire.
+ * Spring Integration's LockRegistry on Picket. Its locks are fair, re-entrant and renewed by the client. It keeps
+ * nothing for a key, so there is nothing to expire.
  */
 public final class PicketLockRegistry implements RenewableLockRegistry {
     private final Picket picket;

@@ -27,6 +27,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.boot.autoconfigure.ssl.SslAutoConfiguration;
 import org.springframework.context.annotation.Bean;
 import org.springframework.integration.support.leader.LockRegistryLeaderInitiator;
 
@@ -119,6 +120,21 @@ class StarterTest {
                 assertThat(outside.holders("a")).extracting(Holder::label).containsExactly("checkout");
             }
             assertThat(outside.holders("a")).isEmpty();
+        }
+    }
+
+    @Test
+    void anSslBundleTurnsOnTls(@TempDir Path folder) {
+        Programs.selfSign(folder, "IP:127.0.0.1");
+        try (TestCluster node =
+                        TestCluster.launch(1, "--tls-cert", folder + "/cert.pem", "--tls-key", folder + "/key.pem");
+                var context = Applications.start(
+                        List.of(Applications.Bare.class, SslAutoConfiguration.class),
+                        "picket.endpoints=" + node.endpoints(),
+                        "picket.ssl-bundle=locks",
+                        "spring.ssl.bundle.pem.locks.truststore.certificate=file:" + folder + "/cert.pem")) {
+            assertThat(context.getBean(Picket.class).ping(Duration.ofMinutes(1)).endpoint())
+                    .startsWith("https://");
         }
     }
 
