@@ -26,6 +26,7 @@ With no step, all of them run, in about 27 minutes.
   sessions   100,000 sessions that renew
   waiters    10,000 waiters on one lock
   overload   twice the load that the cluster can take
+  floods     one key's renewals while another key floods the cluster
   soak       ten minutes at full load
   report     measure nothing; write the tables and the chart again
 
@@ -33,7 +34,7 @@ Flags:
 `
 
 var (
-	allSteps   = []string{"compare", "failover", "clients", "locks", "sessions", "waiters", "overload", "soak"}
+	allSteps   = []string{"compare", "failover", "clients", "locks", "sessions", "waiters", "overload", "floods", "soak"}
 	allSystems = []string{"picket", "picket-http", "picket-five", "etcd", "zookeeper", "redlock", "redis", "mariadb"}
 )
 
@@ -46,7 +47,7 @@ type options struct {
 	scale                    scale.Plan
 	trials                   int
 	locks, sessions, waiters int
-	overload, soak           time.Duration
+	overload, flood, soak    time.Duration
 }
 
 func parse(args []string) (o options, err error) {
@@ -71,6 +72,7 @@ func parse(args []string) (o options, err error) {
 	flags.IntVar(&o.waiters, "waiters", 10_000, "waiters")
 	flags.DurationVar(&o.scale.SnapshotWait, "snapshot-wait", time.Minute, "how long to load a full cluster in wait for its snapshots")
 	flags.DurationVar(&o.overload, "overload", 20*time.Second, "the length of the overload")
+	flags.DurationVar(&o.flood, "flood", 6*time.Second, "the measured time of each flood")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "the length of the soak")
 	if err := flags.Parse(args); err != nil {
 		return o, err
@@ -95,7 +97,7 @@ func (o options) check() error {
 		return errors.New("--rounds, --trials and --systems each need at least one")
 	case min(o.locks, o.sessions, o.waiters) < 10:
 		return errors.New("--locks, --sessions and --waiters must be at least 10, since a tenth is measured too")
-	case min(o.compare.Duration, o.compare.Warmup, o.compare.Prime, o.scale.SessionTTL, o.overload, o.soak) <= 0:
+	case min(o.compare.Duration, o.compare.Warmup, o.compare.Prime, o.scale.SessionTTL, o.overload, o.flood, o.soak) <= 0:
 		return errors.New("every time must be above zero")
 	}
 	return errors.Join(checkNames("step", o.steps, allSteps), checkNames("system", o.systems, allSystems), checkNames("language", o.languages, allLanguages()))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/picketlock/picket/bench/internal/clients"
 	"github.com/picketlock/picket/bench/internal/compare"
+	"github.com/picketlock/picket/bench/internal/flood"
 	"github.com/picketlock/picket/bench/internal/report"
 	"github.com/picketlock/picket/bench/internal/scale"
 	"github.com/picketlock/picket/bench/internal/system"
@@ -38,6 +39,8 @@ func (r runner) run(ctx context.Context, step string) error {
 		return save(r, step, func() ([]scale.Size, error) { return r.twoSizes(ctx, scale.Waiters, r.waiters) })
 	case "overload":
 		return save(r, step, func() (scale.Overload, error) { return scale.RunOverload(ctx, r.lab, r.overload) })
+	case "floods":
+		return save(r, step, func() ([]flood.Result, error) { return flood.Run(ctx, r.lab, r.flood) })
 	default:
 		return save(r, step, func() (scale.Soak, error) { return scale.RunSoak(ctx, r.lab, r.soak) })
 	}

@@ -14,7 +14,7 @@ func (r Results) sections() (sections []section) {
 		write func(*page)
 	}{
 		{"Ratios", r.ratios}, {"Systems", r.systems}, {"Throughput", r.throughput}, {"Failover", r.failover}, {"Clients", r.clients},
-		{"Size", r.sizes}, {"Restart", r.restart}, {"Soak", r.soak}, {"Overload", r.overload}, {"Bystanders", r.health},
+		{"Size", r.sizes}, {"Restart", r.restart}, {"Soak", r.soak}, {"Overload", r.overload}, {"Floods", r.floods}, {"Bystanders", r.health},
 	} {
 		var p page
 		if s.write(&p); p.Len() > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/picketlock/picket/bench/internal/clients"
 	"github.com/picketlock/picket/bench/internal/compare"
+	"github.com/picketlock/picket/bench/internal/flood"
 	"github.com/picketlock/picket/bench/internal/scale"
 )
 
@@ -32,6 +33,7 @@ type Results struct {
 	Clients                  *Saved[[]clients.Result]
 	Locks, Sessions, Waiters *Saved[[]scale.Size]
 	Overload                 *Saved[scale.Overload]
+	Floods                   *Saved[[]flood.Result]
 	Soak                     *Saved[scale.Soak]
 }
 
@@ -49,7 +51,7 @@ func Load(dir string) (r Results, err error) {
 	err = errors.Join(
 		read(dir, "compare", &r.Compare), read(dir, "failover", &r.Failover), read(dir, "clients", &r.Clients),
 		read(dir, "locks", &r.Locks), read(dir, "sessions", &r.Sessions), read(dir, "waiters", &r.Waiters),
-		read(dir, "overload", &r.Overload), read(dir, "soak", &r.Soak))
+		read(dir, "overload", &r.Overload), read(dir, "floods", &r.Floods), read(dir, "soak", &r.Soak))
 	return r, err
 }
 

@@ -22,6 +22,9 @@ type Picket struct {
 	program string
 	// plain makes Connect send a request per call, without the Go client.
 	plain bool
+	// flags are added to each node's, and key is the API key with which Leader asks.
+	flags []string
+	key   string
 }
 
 // startPicket starts three nodes, driven through the Go client.
@@ -45,6 +48,12 @@ func NewPicket(lab *Lab) (*Picket, error) {
 	return p, p.start(lab, 3)
 }
 
+// NewPicketWithKey starts three nodes with more flags, which turn API keys on.
+func NewPicketWithKey(lab *Lab, key string, flags ...string) (*Picket, error) {
+	p := &Picket{name: NamePicket, flags: flags, key: key}
+	return p, p.start(lab, 3)
+}
+
 // NewBaseline starts three nodes of another picket program.
 func NewBaseline(lab *Lab, program string) (*Picket, error) {
 	p := &Picket{name: NamePicketBaseline, program: program}
@@ -62,7 +71,7 @@ func (p *Picket) start(lab *Lab, nodes int) (err error) {
 		s.Args = []string{cmp.Or(p.program, lab.picket), "serve", "--name", name, "--listen", s.Addr, "--data-dir", "data"}
 	}
 	for _, s := range p.servers {
-		s.Args = append(s.Args, "--peers", strings.Join(peers, ","))
+		s.Args = append(append(s.Args, p.flags...), "--peers", strings.Join(peers, ","))
 	}
 	return p.servers.Start()
 }
@@ -86,6 +95,7 @@ func (p *Picket) Servers() proc.Group { return p.servers }
 func (p *Picket) Leader(ctx context.Context) (proc.Group, error) {
 	return awaitLeader(ctx, p.servers, func(ctx context.Context, s *proc.Server) (bool, error) {
 		node := wire.Dial(s.Addr)
+		node.Key = p.key
 		defer node.Close()
 		status, err := node.Status(ctx)
 		if err != nil {

@@ -23,7 +23,7 @@ type Plain struct {
 // DialPlain connects at the first call. Each claim has a lease of ttl.
 func DialPlain(addr string, ttl time.Duration) *Plain {
 	transport := &http.Transport{MaxIdleConnsPerHost: math.MaxInt, DisableCompression: true}
-	return &Plain{Node{"http://" + addr, &http.Client{Transport: transport}}, ttl}
+	return &Plain{Node{url: "http://" + addr, http: &http.Client{Transport: transport}}, ttl}
 }
 
 // Open is a load.Opener.

@@ -22,6 +22,9 @@ const maxAnswerBytes = 16 << 20
 
 // Node is an HTTP/2 connection to a node. It is safe for concurrent use.
 type Node struct {
+	// Key is the API key to send, if any.
+	Key string
+
 	url  string
 	http *http.Client
 }
@@ -30,7 +33,7 @@ type Node struct {
 func Dial(addr string) *Node {
 	transport := &http.Transport{Protocols: new(http.Protocols), MaxConnsPerHost: 1}
 	transport.Protocols.SetUnencryptedHTTP2(true)
-	return &Node{"http://" + addr, &http.Client{Transport: transport}}
+	return &Node{url: "http://" + addr, http: &http.Client{Transport: transport}}
 }
 
 // Close drops the connection.
@@ -41,6 +44,9 @@ func (n *Node) do(ctx context.Context, method, path string, body []byte) (io.Rea
 	request, err := http.NewRequestWithContext(ctx, method, n.url+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
+	}
+	if n.Key != "" {
+		request.Header.Set("Authorization", "Bearer "+n.Key)
 	}
 	reply, err := n.http.Do(request)
 	if err != nil {
