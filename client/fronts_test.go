@@ -212,7 +212,7 @@ func TestLateRenewalIsSentAgainOnAFreshConnection(t *testing.T) {
 }
 
 // Every answer takes longer than a renewal's timeout.
-func TestSlowAnswerStillRenews(t *testing.T) {
+func TestLateAnswerStillRenews(t *testing.T) {
 	eachLease(t, func(t *testing.T, s *simulation, opts ...client.Option) {
 		relay := newRelayOn(t, s, s.endpoints[0], func(w http.ResponseWriter, _ []api.Call, pass func(http.ResponseWriter)) {
 			time.Sleep(shortTTL / 5)

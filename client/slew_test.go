@@ -10,7 +10,7 @@ import (
 // chronySlew is the most by which chrony slows a clock, unless told otherwise.
 const chronySlew = 1 - 1.0/12
 
-func TestSlowClockDoesNotOutlastTheLease(t *testing.T) {
+func TestLaggingClockDoesNotOutlastTheLease(t *testing.T) {
 	t.Parallel()
 	for name, rates := range map[string][2]float64{
 		"slewed, with a raw clock":  {chronySlew, 1},

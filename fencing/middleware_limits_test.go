@@ -30,7 +30,7 @@ func dialServer(t *testing.T, server *http.Server) net.Conn {
 	return conn
 }
 
-func TestSlowUploadsAreBounded(t *testing.T) {
+func TestStalledUploadsAreBounded(t *testing.T) {
 	for name, test := range map[string]struct {
 		token       string
 		perSecond   int
