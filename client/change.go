@@ -48,7 +48,9 @@ func (l *Lock) change(ctx context.Context, request api.RenewRequest) error {
 		cl.loseLocked(lost(refusal.Reason, refusal.Message))
 	case err != nil:
 		return err
-	case !cl.lease.session:
+	case cl.lease.session:
+		cl.seq = max(cl.seq, renewal.Seq)
+	default:
 		cl.lease.renewedLocked(op.sent, renewal)
 		signal(cl.lease.retime)
 	}
@@ -68,13 +70,16 @@ func (cl *claim) awaitTurn(op *operation) (turn chan struct{}, err error) {
 	return cl.turn, op.await(cl.turn, never)
 }
 
-// nextSeq returns a number above the given one, and above all that the claim
-// has used. One whose change failed is not used again: that may yet arrive.
-func (cl *claim) nextSeq(above uint64) uint64 {
+// nextSeq returns the number after the last that the cluster is known to have
+// applied. taken is such a number, or zero.
+//
+// Invariant: no number is skipped, not even that of a change which failed. Such a
+// change may yet arrive, and with a higher number it would undo a newer one.
+func (cl *claim) nextSeq(taken uint64) uint64 {
 	cl.lease.client.mu.Lock()
 	defer cl.lease.client.mu.Unlock()
-	cl.seq = max(cl.seq, above) + 1
-	return cl.seq
+	cl.seq = max(cl.seq, taken)
+	return cl.seq + 1
 }
 
 // Update is [Client.Renew] that also changes the claim. It takes the options
@@ -93,7 +98,7 @@ func (c *Client) Update(ctx context.Context, id string, opts ...Option) (api.Ren
 	if err != nil && !errors.Is(err, ErrInvalid) {
 		return api.Renewal{}, err
 	}
-	renewal, err := op.change(request, func(above uint64) uint64 { return max(view.Seq, above) + 1 })
+	renewal, err := op.change(request, func(taken uint64) uint64 { return max(view.Seq, taken) + 1 })
 	if err != nil {
 		return api.Renewal{}, err
 	}
@@ -124,7 +129,7 @@ func changeOf(id string, opts []Option) (api.RenewRequest, error) {
 //
 // Invariant: a change gets a new number only if it surely was not applied under
 // the last. Otherwise it could overwrite a later change by another process.
-func (op *operation) change(request api.RenewRequest, nextSeq func(above uint64) uint64) (*api.Renewal, error) {
+func (op *operation) change(request api.RenewRequest, nextSeq func(taken uint64) uint64) (*api.Renewal, error) {
 	for taken := uint64(0); ; {
 		numbered, seq := request, nextSeq(taken)
 		numbered.Seq, op.mayHaveApplied = &seq, false

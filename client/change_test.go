@@ -1,10 +1,14 @@
 package client_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"io"
 	"iter"
 	"math"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -197,4 +201,42 @@ func TestRevisionOutOfRangeFailsAlone(t *testing.T) {
 		}
 	}
 	must.Do(t, all.Wait())
+}
+
+// A holder's changes fail, and the last is delivered only after another process's.
+func TestDelayedChangeBringsNothingBack(t *testing.T) {
+	eachLease(t, func(t *testing.T, s *simulation, opts ...client.Option) {
+		var delayed atomic.Pointer[api.Call]
+		var deliver atomic.Bool
+		relay := newProxy(t, s, s.endpoints[0], func(w http.ResponseWriter, r *http.Request, node http.Handler) {
+			switch calls := callsOf(r); {
+			case len(calls) == 0:
+			case calls[0].Change != nil && *calls[0].Change.Value == "older":
+				delayed.Store(&calls[0])
+				panic(http.ErrAbortHandler)
+			case calls[0].Lock != nil && deliver.CompareAndSwap(true, false):
+				body := must.Get(json.Marshal(api.Batch{Calls: []api.Call{*delayed.Load()}}))
+				late := r.Clone(r.Context())
+				late.Body, late.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+				node.ServeHTTP(httptest.NewRecorder(), late)
+			}
+			node.ServeHTTP(w, r)
+		})
+		c := s.connect(client.Config{Endpoints: []string{relay}})
+		lock := mustLock(t, c, "a", opts...)
+		must.Do(t, lock.SetValue(t.Context(), "first"))
+		for range 2 {
+			ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+			wantError(t, lock.SetValue(ctx, "older"), client.ErrUnavailable)
+			cancel()
+		}
+		must.Get(s.connect(client.Config{}).Update(t.Context(), lock.ID(), client.Value("newer")))
+		deliver.Store(true)
+		wantValue(t, c, "a", "newer")
+		if deliver.Load() {
+			t.Error("the delayed change was not delivered")
+		}
+		must.Do(t, lock.SetValue(t.Context(), "newest"))
+		wantValue(t, c, "a", "newest")
+	})
 }

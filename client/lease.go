@@ -67,7 +67,7 @@ type claim struct {
 	// Client.mu guards these.
 	lock    *Lock // nil until granted
 	heldAt  instant
-	seq     uint64        // the highest number that a change of it is known to have had
+	seq     uint64        // the number of the last change that is known to have been applied
 	turn    chan struct{} // made at its first change; see awaitTurn
 	removed chan struct{} // made if it is released in the background
 }
