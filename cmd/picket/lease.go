@@ -30,11 +30,32 @@ func (s stopTimes) check(ttl time.Duration) error {
 	return nil
 }
 
+// heldLock is the part of client.Lock that stop times depend on.
+type heldLock interface {
+	Deadline() (time.Time, <-chan struct{})
+	TTL() time.Duration
+}
+
+// readLease returns a deadline and a TTL that belong together. A renewal between the
+// two readings could pair an old deadline with the grace period of a far longer TTL,
+// and the command would get SIGTERM at once.
+func readLease(lock heldLock) (deadline time.Time, ttl time.Duration, changed <-chan struct{}) {
+	for {
+		deadline, changed = lock.Deadline()
+		ttl = lock.TTL()
+		select {
+		case <-changed:
+		default:
+			return deadline, ttl, changed
+		}
+	}
+}
+
 // lease fits the stop times to the lock's TTL, which "picket renew --ttl" can change.
 // The channel closes when the result is out of date.
-func (s stopTimes) lease(lock *client.Lock) (supervise.Lease, <-chan struct{}) {
-	deadline, changed := lock.Deadline()
-	length := s.leaseLength(lock.TTL())
+func (s stopTimes) lease(lock heldLock) (supervise.Lease, <-chan struct{}) {
+	deadline, ttl, changed := readLease(lock)
+	length := s.leaseLength(ttl)
 	lease := supervise.Lease{Deadline: deadline, Grace: min(length/8, 10*time.Second), Margin: min(length/50, 250*time.Millisecond)}
 	if s.grace != nil {
 		lease.Grace = min(*s.grace, length/3)
