@@ -5,8 +5,8 @@ import java.util.Scanner;
 import java.util.concurrent.CompletableFuture;
 
 /**
- * Holds a lock until a line, or the end, of standard input. It reads PICKET_ENDPOINTS, PICKET_API_KEY and
- * PICKET_CA_FILE, and exits as {@code picket run} does.
+ * Holds a lock until a line, or the end, of standard input. It reads PICKET_ENDPOINTS, PICKET_CLUSTER,
+ * PICKET_API_KEY and PICKET_CA_FILE, and exits as {@code picket run} does.
  */
 public final class Hold {
     public static void main(String[] args) throws Exception {
@@ -21,7 +21,8 @@ public final class Hold {
         var picket = new Picket(
             List.of(env.getOrDefault("PICKET_ENDPOINTS", "127.0.0.1:7400").split(",")),
             env.get("PICKET_API_KEY"),
-            caFile.isEmpty() ? null : Picket.trust(Path.of(caFile)));
+            caFile.isEmpty() ? null : Picket.trust(Path.of(caFile)),
+            env.get("PICKET_CLUSTER"));
 
         try (var lock = picket.lock(args[0], ttl, wait, "Hold.java")) {
             System.out.println("holding with token " + lock.token());

@@ -79,6 +79,7 @@ public final class Picket {
     private final List<String> nodes;
     private final String apiKey;
     private final SSLSocketFactory tls;
+    private final String cluster;
     private volatile int current;
 
     /** Each endpoint is HOST:PORT or a URL. */
@@ -88,6 +89,11 @@ public final class Picket {
 
     /** apiKey and tls may be null. With tls, HOST:PORT means HTTPS; see {@link #trust}. */
     public Picket(List<String> endpoints, String apiKey, SSLSocketFactory tls) {
+        this(endpoints, apiKey, tls, null);
+    }
+
+    /** cluster is the cluster's id, or null. With it, a node of another cluster refuses each call. */
+    public Picket(List<String> endpoints, String apiKey, SSLSocketFactory tls, String cluster) {
         String scheme = tls == null ? "http://" : "https://";
         this.nodes = endpoints.stream().map(String::strip).filter(e -> !e.isEmpty())
             .map(e -> (e.contains("://") ? e : scheme + e.replaceFirst("^(\\[.*]|[^:/]+)(?=/|$)", "$0:7400")))
@@ -97,6 +103,7 @@ public final class Picket {
         }
         this.apiKey = apiKey == null ? "" : apiKey.strip();
         this.tls = tls;
+        this.cluster = cluster == null ? "" : cluster.strip();
     }
 
     /** Returns sockets that trust the certificates of a PEM file, and no others. */
@@ -275,6 +282,7 @@ public final class Picket {
         var http = (HttpURLConnection) URI.create(url).toURL().openConnection(Proxy.NO_PROXY);
         if (tls != null && http instanceof HttpsURLConnection https) https.setSSLSocketFactory(tls);
         if (!apiKey.isEmpty()) http.setRequestProperty("Authorization", "Bearer " + apiKey);
+        if (!cluster.isEmpty()) http.setRequestProperty("Picket-Cluster", cluster);
         http.setRequestProperty("Content-Type", "application/json");
         http.setInstanceFollowRedirects(false);
         http.setConnectTimeout(timeout);

@@ -2,7 +2,7 @@
 
     python3 hold.py NAME [TTL_SECONDS [WAIT_SECONDS]]
 
-It reads PICKET_ENDPOINTS, PICKET_API_KEY and PICKET_CA_FILE, and exits as `picket run` does.
+It reads PICKET_ENDPOINTS, PICKET_CLUSTER, PICKET_API_KEY and PICKET_CA_FILE, and exits as `picket run` does.
 """
 
 import os
@@ -17,6 +17,7 @@ def hold(name, ttl="10", wait="0"):
         os.environ.get("PICKET_ENDPOINTS", "127.0.0.1:7400").split(","),
         api_key=os.environ.get("PICKET_API_KEY"),
         ca_file=os.environ.get("PICKET_CA_FILE"),
+        cluster=os.environ.get("PICKET_CLUSTER"),
     )
     with client.lock(name, ttl=float(ttl), wait=float(wait), label="hold.py") as lock:
         print(f"holding with token {lock.token}", flush=True)

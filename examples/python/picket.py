@@ -54,8 +54,11 @@ class LockLost(Error):
 class Client:
     """Calls a cluster. Threads may share one."""
 
-    def __init__(self, endpoints, api_key=None, ca_file=None):
-        """endpoints are HOST (port 7400), HOST:PORT or URLs. With ca_file, HOST:PORT means HTTPS."""
+    def __init__(self, endpoints, api_key=None, ca_file=None, cluster=None):
+        """endpoints are HOST (port 7400), HOST:PORT or URLs. With ca_file, HOST:PORT means HTTPS.
+
+        cluster is the cluster's id. With it, a node of another cluster refuses each call.
+        """
         scheme = "https://" if ca_file else "http://"
         given = [e.strip() for e in endpoints if e.strip()]
         self._nodes = [urllib.parse.urlsplit(e if "://" in e else scheme + _BARE_HOST.sub(r"\g<0>:7400", e)) for e in given]
@@ -64,6 +67,8 @@ class Client:
         self._headers = {"Content-Type": "application/json"}
         if api_key:
             self._headers["Authorization"] = "Bearer " + api_key.strip()
+        if cluster:
+            self._headers["Picket-Cluster"] = cluster.strip()
         secure = any(node.scheme == "https" for node in self._nodes)
         self._tls = ssl.create_default_context(cafile=ca_file or None) if secure else None
         self._current = 0

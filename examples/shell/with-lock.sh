@@ -3,9 +3,9 @@
 #
 #   with-lock.sh [-t TTL_SECONDS] [-w WAIT_SECONDS] NAME COMMAND...
 #
-# It reads PICKET_ENDPOINTS, PICKET_API_KEY and PICKET_CA_FILE, gives the command
-# PICKET_TOKEN, and exits as `picket run` does. If the lock is lost, the command's
-# process group gets SIGTERM and then, before the lease ends, SIGKILL.
+# It reads PICKET_ENDPOINTS, PICKET_CLUSTER, PICKET_API_KEY and PICKET_CA_FILE, gives
+# the command PICKET_TOKEN, and exits as `picket run` does. If the lock is lost, the
+# command's process group gets SIGTERM and then, before the lease ends, SIGKILL.
 set -u
 
 die() {
@@ -34,7 +34,8 @@ post() {
   exec {answer}< <(
     exec 2>/dev/null
     reply=$(curl -q --silent --show-error --globoff --noproxy '*' --max-time "$timeout" --write-out '%{http_code}' \
-      ${PICKET_CA_FILE:+--cacert "$PICKET_CA_FILE"} --header @/dev/fd/3 --data-binary @- --url "$url/v1/$2" \
+      ${PICKET_CA_FILE:+--cacert "$PICKET_CA_FILE"} ${cluster:+--header "Picket-Cluster: $cluster"} \
+      --header @/dev/fd/3 --data-binary @- --url "$url/v1/$2" \
       3<<<"${key:+Authorization: Bearer $key}" <<<"$4" 2>&1) || reply=${reply%[0-9][0-9][0-9]}000
     printf %s "$reply"
   )
@@ -176,6 +177,7 @@ patience=$((ttl < 10000 ? ttl : 10000))
 claim="\"lock\":$(quote "$name"),\"ttl_ms\":$ttl,\"label\":$(quote "with-lock.sh on $HOSTNAME")"
 IFS=$', \t\r' read -ra nodes <<<"${PICKET_ENDPOINTS:-127.0.0.1:7400}"
 IFS=$' \t\r' read -r key <<<"${PICKET_API_KEY:-}"
+IFS=$' \t\r' read -r cluster <<<"${PICKET_CLUSTER:-}" # a node of another cluster then refuses each call
 shift
 
 trap 'release 1000; exit 130' INT

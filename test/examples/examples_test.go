@@ -36,6 +36,7 @@ func TestExamples(t *testing.T) {
 	}
 	secure := testcluster.Start(t, testcluster.Config{Nodes: 1, TLS: true, KeysFile: keysFile, Key: key})
 	node := secure.Nodes[0]
+	stray := testcluster.Start(t, testcluster.Config{Nodes: 1}).Nodes[0]
 
 	tests := map[string]func(*testing.T){}
 	for name, prepare := range languages {
@@ -47,6 +48,7 @@ func TestExamples(t *testing.T) {
 				"LateReply":          func(t *testing.T) { l.lateReply(t, node) },
 				"CutOff":             func(t *testing.T) { l.cutOff(t, node) },
 				"BareHost":           func(t *testing.T) { l.bareHost(t, node, key) },
+				"StrayEndpoint":      func(t *testing.T) { l.strayEndpoint(t, node, stray) },
 				"BusyDeniedOrBroken": func(t *testing.T) { l.busyDeniedOrBroken(t, secure, key) },
 			})
 		}

@@ -35,6 +35,17 @@ func (l language) bareHost(t *testing.T, node *testcluster.Node, key string) {
 	holder.finish()
 }
 
+// strayEndpoint lists a node of another cluster first, where the lock is free.
+func (l language) strayEndpoint(t *testing.T, node, stray *testcluster.Node) {
+	lock := l.name + "/stray"
+	must.Get(node.Acquire(t.Context(), api.AcquireRequest{Lock: lock, TTLMs: new(int64(long * 1000))}))
+	plain := newProxy(t, node, tampering{reply: func(_ string, reply []byte) []byte { return reply }})
+	pin := must.Get(node.Status(t.Context())).Cluster + "\r"
+	second := l.start(t, settings{lock: lock, ttl: long, endpoints: []string{stray.URL, plain.URL}, cluster: pin})
+	second.input.Close()
+	second.exits(75, "is held by")
+}
+
 // Before 7.87, curl ignores --max-time while it waits for a DNS lookup. This curl
 // hangs in the same way, from the moment that the command runs until the test ends.
 func TestShellStopsItsCommandWhileCurlHangs(t *testing.T) {

@@ -65,6 +65,7 @@ type settings struct {
 	ttl, wait   int
 	endpoints   []string
 	key, caFile string
+	cluster     string
 }
 
 type program struct {
@@ -77,7 +78,7 @@ func (l language) start(t *testing.T, s settings) program {
 	t.Helper()
 	cmd := l.command(s.lock, strconv.Itoa(s.ttl), strconv.Itoa(s.wait))
 	cmd.Env = append(testcluster.Environ(), "LC_ALL=C.UTF-8",
-		"PICKET_ENDPOINTS="+strings.Join(s.endpoints, ", "), "PICKET_API_KEY="+s.key, "PICKET_CA_FILE="+s.caFile)
+		"PICKET_ENDPOINTS="+strings.Join(s.endpoints, ", "), "PICKET_API_KEY="+s.key, "PICKET_CA_FILE="+s.caFile, "PICKET_CLUSTER="+s.cluster)
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		t.Fatal(err)
