@@ -16,6 +16,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/millis"
 )
 
 // connection holds the flags that every command which calls a cluster has.
@@ -125,7 +126,17 @@ var fieldFlags = map[string]string{
 // inFlagTerms converts an error about a request field to a usage error that names the flag.
 func inFlagTerms(err error) error {
 	if refusal, ok := errors.AsType[*api.Error](err); ok && fieldFlags[refusal.Field] != "" {
-		return usagef("%s%s", fieldFlags[refusal.Field], strings.TrimPrefix(refusal.Message, refusal.Field))
+		return usagef("%s%s", fieldFlags[refusal.Field], withDurations(strings.TrimPrefix(refusal.Message, refusal.Field)))
 	}
 	return err
+}
+
+// withDurations restates a range of milliseconds as durations, because on the
+// command line a bare number means seconds. It leaves any other rule as it is.
+func withDurations(rule string) string {
+	var least, most, given int64
+	if _, err := fmt.Sscanf(rule, " must be from %d to %d, not %d (milliseconds", &least, &most, &given); err != nil {
+		return rule
+	}
+	return fmt.Sprintf(" must be from %v to %v, not %v", millis.Duration(least), millis.Duration(most), millis.Duration(given))
 }
