@@ -68,7 +68,7 @@ func (op *operation) try(call api.Call) (*attempt, error) {
 		now := op.router.now()
 		lateAt := op.lateAt(newest)
 		if now >= lateAt {
-			op.giveWay(newest)
+			op.prepareRetry(newest)
 			return nil, nil
 		}
 		// Look again sooner than that: the endpoint may turn out to be a balancer.
@@ -152,8 +152,8 @@ func (c *connection) balanced() bool {
 	return c.link.endpoint.balanced() || c.lastRead.Load() == 0 && !c.link.endpoint.direct.Load()
 }
 
-// giveWay prepares for another attempt after a late one.
-func (op *operation) giveWay(late *attempt) {
+// prepareRetry prepares for another attempt after a late one.
+func (op *operation) prepareRetry(late *attempt) {
 	balanced := false
 	if b := late.batch.Load(); b != nil {
 		op.mayHaveApplied = op.mayHaveApplied || b.conn.link.connected.Load()

@@ -93,21 +93,21 @@ func isClosed(c <-chan struct{}) bool {
 func (r *router) runVote(v *vote) {
 	ctx, cancel := context.WithTimeout(r.ctx, voteTimeout)
 	defer cancel()
-	incoming, suspect, patient := r.pollAll(ctx, r.configured), time.After(suspectAfter), time.After(adoptAfter)
+	incoming, suspectTimer, adoptTimer := r.pollAll(ctx, r.configured), time.After(suspectAfter), time.After(adoptAfter)
 	var reports tally
 	for noted := 0; len(reports) < len(r.configured); {
 		select {
 		case report := <-incoming:
 			reports = append(reports, report)
-		case <-suspect:
+		case <-suspectTimer:
 			if len(reports.clusters()) == 0 {
 				r.noteOutage(r.current.Load().silence())
 			}
-		case <-patient:
-			patient = nil
+		case <-adoptTimer:
+			adoptTimer = nil
 		}
 		if !r.identified.Load() {
-			if id := r.choose(reports, patient == nil || len(reports) == len(r.configured)); id != "" {
+			if id := r.choose(reports, adoptTimer == nil || len(reports) == len(r.configured)); id != "" {
 				r.adopt(id, reports)
 				close(v.decided)
 			}

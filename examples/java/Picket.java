@@ -141,7 +141,7 @@ public final class Picket {
                 lock.start(lock::watch);
                 return lock;
             } catch (Unavailable | InterruptedException e) {
-                lock.release(1000); // it may have been granted unheard
+                lock.release(1000); // a grant's reply may have been lost
                 throw e;
             } catch (Failure e) {
                 // A claim that ended before it could be used is tried anew.

@@ -105,7 +105,7 @@ class Client:
                     lock._renew(give_up)
                 return lock
             except (Unavailable, KeyboardInterrupt):
-                lock._release(patience=1)  # it may have been granted unheard
+                lock._release(patience=1)  # a grant's reply may have been lost
                 raise
             except Error as error:
                 # A claim that ended before it could be used is tried anew.

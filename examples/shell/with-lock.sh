@@ -115,7 +115,7 @@ acquire() {
       410) ;; # a claim that ended before it could be used is tried anew
       409) die 75 "$failure" ;;
       401 | 403) die 77 "$failure" ;;
-      000) release 1000; die 69 "$failure" ;; # it may have been granted unheard
+      000) release 1000; die 69 "$failure" ;; # a grant's reply may have been lost
       *) die 64 "$failure" ;;
     esac
   done

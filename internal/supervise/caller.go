@@ -114,7 +114,7 @@ func startGuard() (*exec.Cmd, *os.File, error) {
 }
 
 // send ignores a failure, because relay detects a dead guard when it reads.
-func (c *caller) send(o request) { _ = c.requests.Encode(o) }
+func (c *caller) send(req request) { _ = c.requests.Encode(req) }
 
 // launch waits for the guard to be ready. On a busy machine that can take much
 // of a lease, and the command should start under the latest deadline.

@@ -99,12 +99,12 @@ func (g *guard) run(requests <-chan request) {
 		case <-tick:
 			g.armOtherGroups()
 		case <-time.After(g.sendDueSignals()):
-		case o, open := <-requests:
+		case req, open := <-requests:
 			if !open {
-				requests, o = nil, request{Stop: true}
+				requests, req = nil, request{Stop: true}
 				g.returnTerminal()
 			}
-			g.handle(o)
+			g.handle(req)
 		}
 	}
 }
@@ -141,16 +141,16 @@ func (g *guard) start() bool {
 	return err == nil
 }
 
-func (g *guard) handle(o request) {
+func (g *guard) handle(req request) {
 	switch {
-	case o.Stop:
+	case req.Stop:
 		g.reap()
 		g.StopRequested = g.StopRequested || g.exitedAt == 0 && g.killAt == 0
 		g.terminate()
-	case o.Signal != 0:
-		_ = syscall.Kill(-g.group, o.Signal) // it may just have ended
-	case g.killAt == 0 || o.Lease.End.earliest() < g.deadline:
-		g.guardLease = *o.Lease
+	case req.Signal != 0:
+		_ = syscall.Kill(-g.group, req.Signal) // it may just have ended
+	case g.killAt == 0 || req.Lease.End.earliest() < g.deadline:
+		g.guardLease = *req.Lease
 		g.setDeadline(g.End.earliest())
 	}
 }

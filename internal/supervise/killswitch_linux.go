@@ -47,13 +47,13 @@ type sigevent struct {
 
 // prepare also makes the guard the parent of the command's orphans, so that it
 // can find and reap them.
-func (b *killSwitch) prepare() error {
+func (k *killSwitch) prepare() error {
 	if err := becomeSubreaper(); err != nil {
 		return err
 	}
-	b.pipes = map[int][2]int{}
+	k.pipes = map[int][2]int{}
 	event := sigevent{signal: int32(unix.SIGKILL)} // notify 0 is SIGEV_SIGNAL
-	_, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, sharedClock, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&b.timer)))
+	_, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, sharedClock, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&k.timer)))
 	if errno != 0 {
 		return os.NewSyscallError("timer_create", errno)
 	}
@@ -62,17 +62,17 @@ func (b *killSwitch) prepare() error {
 
 // arm adds a group. It ignores failures, because the command is already running, and
 // in a sandbox that lacks these calls the guard and the caller can still kill it.
-func (b *killSwitch) arm(group int) {
-	for old := range b.pipes {
+func (k *killSwitch) arm(group int) {
+	for old := range k.pipes {
 		if !groupExists(old) {
-			b.killGroup(old)
+			k.killGroup(old)
 		}
 	}
-	pipe, armed := b.pipes[group]
-	if armed || len(b.pipes) == maxGroups || unix.Pipe2(pipe[:], unix.O_CLOEXEC) != nil {
+	pipe, armed := k.pipes[group]
+	if armed || len(k.pipes) == maxGroups || unix.Pipe2(pipe[:], unix.O_CLOEXEC) != nil {
 		return
 	}
-	b.pipes[group] = pipe
+	k.pipes[group] = pipe
 	for _, end := range pipe {
 		_, _ = unix.FcntlInt(uintptr(end), unix.F_SETOWN, -group)
 		_, _ = unix.FcntlInt(uintptr(end), unix.F_SETSIG, int(unix.SIGKILL))
@@ -81,23 +81,23 @@ func (b *killSwitch) arm(group int) {
 }
 
 // killAll kills every armed group now.
-func (b *killSwitch) killAll() {
-	for group := range b.pipes {
-		b.killGroup(group)
+func (k *killSwitch) killAll() {
+	for group := range k.pipes {
+		k.killGroup(group)
 	}
 }
 
 // killGroup kills one group. The pipe is tied to the group itself, so it cannot hit
 // a later one of the same number.
-func (b *killSwitch) killGroup(group int) {
-	for _, end := range b.pipes[group] {
+func (k *killSwitch) killGroup(group int) {
+	for _, end := range k.pipes[group] {
 		unix.Close(end)
 	}
-	delete(b.pipes, group)
+	delete(k.pipes, group)
 }
 
 // setTimer stops the timer if at is zero. It cannot fail.
-func (b *killSwitch) setTimer(at instant) {
+func (k *killSwitch) setTimer(at instant) {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(at))}
-	_, _, _ = unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(b.timer), unix.TIMER_ABSTIME, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+	_, _, _ = unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(k.timer), unix.TIMER_ABSTIME, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 }
