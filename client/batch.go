@@ -136,5 +136,5 @@ func answers(a *api.Answer, c *api.Call) bool {
 		c.Revoke != nil && a.Revoke != nil || c.OpenSession != nil && a.OpenSession != nil ||
 		c.RenewSession != nil && a.RenewSession != nil || c.CloseSession != nil && a.CloseSession != nil ||
 		c.Sessions != nil && a.Sessions != nil || c.Lock != nil && a.Lock != nil ||
-		c.Locks != nil && a.Locks != nil || c.Events != nil && a.Events != nil
+		c.Locks != nil && a.Locks != nil || c.Events != nil && a.Events != nil || c.Top != nil && a.Top != nil
 }

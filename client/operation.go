@@ -87,7 +87,7 @@ func (c *Client) call(ctx context.Context, call api.Call) (api.Answer, error) {
 
 // do sends a call until the cluster has answered, or the operation is over.
 func (op *operation) do(call api.Call) (api.Answer, error) {
-	op.writes = call.Validate == nil && call.Lock == nil && call.Locks == nil && call.Sessions == nil && call.Events == nil && call.Claim == nil
+	op.writes = call.Validate == nil && call.Lock == nil && call.Locks == nil && call.Sessions == nil && call.Events == nil && call.Claim == nil && call.Top == nil
 	if err := op.awaitCluster(); err != nil {
 		return api.Answer{}, err
 	}

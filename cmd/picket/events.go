@@ -12,6 +12,8 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/audit"
+	"github.com/picketlock/picket/internal/history"
 )
 
 func newEventsCommand() *cobra.Command {
@@ -20,33 +22,86 @@ func newEventsCommand() *cobra.Command {
 		Short: "Show who held what, when, and why it ended",
 		Long: `Events prints the history that the cluster keeps, oldest first. With -f it prints
 events as they happen, and moves between nodes without a gap or a repeat.
-With --json each event is one line.`,
+With --json each event is one line.
+
+The cluster keeps its last 100,000 events, and --audit-log reads older ones. If
+events are missing, a line on standard error says which. If they are within
+--since and --until, the exit code is 1.
+
+` + timeHelp,
 		Example: `  picket events --prefix deploy
+  picket events --since 02:00 --until 02:15 --key shop
+  picket events --since "2h ago" --audit-log audit.jsonl
   picket events -f
   picket events -f --after 0 --json`,
 		Args:              needArgs(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	follow := cmd.Flags().BoolP("follow", "f", false, "print new events until interrupted")
-	prefix := cmd.Flags().String("prefix", "", "only the locks whose names begin with `text`")
-	after := cmd.Flags().Uint64("after", 0, "start after this `revision`; 0 is the oldest kept (default: 0, or with -f the present)")
+	var filter eventFilter
+	flags := cmd.Flags()
+	follow := flags.BoolP("follow", "f", false, "print new events until interrupted")
+	flags.StringVar(&filter.prefix, "prefix", "", "only the locks whose names begin with `text`")
+	flags.StringVar(&filter.key, "key", "", "only the claims of the API key with this `name`")
+	flags.Uint64Var(&filter.after, "after", 0, "start after this `revision`; 0 is the oldest kept (default: 0, or with -f the present)")
+	flags.String("since", "", "only events at or after this `TIME`")
+	flags.String("until", "", "only events at or before this `TIME`; a time of day is the first after --since")
+	auditLog := addAuditLogFlag(cmd)
 	conn := addConnectionFlags(cmd)
-	cmd.RunE = conn.with(func(ctx context.Context, cmd *cobra.Command, cl *client.Client, _ []string) (err error) {
-		if *follow && !cmd.Flags().Changed("after") {
-			if *after, err = cl.Revision(ctx); err != nil {
-				return err
+	cmd.MarkFlagsMutuallyExclusive("follow", "until")
+	cmd.MarkFlagsMutuallyExclusive("follow", auditLogFlag)
+
+	printAll := func(events iter.Seq2[api.Event, error]) error {
+		if conn.json {
+			return printEventsJSON(cmd.OutOrStdout(), events)
+		}
+		return printEvents(cmd.OutOrStdout(), events, *follow)
+	}
+	fromCluster := conn.with(func(ctx context.Context, cmd *cobra.Command, cl *client.Client, _ []string) error {
+		if *follow {
+			return printAll(filter.apply(followCluster(ctx, cmd, cl, &filter)))
+		}
+		return printAll(filter.apply(clusterHistory(ctx, cl, filter.prefix, filter.after)))
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := filter.parseFlags(cmd); err != nil {
+			return err
+		}
+		if filter.inFile {
+			err = printAll(filter.apply(audit.Read(*auditLog)))
+		} else {
+			err = fromCluster(cmd, args)
+		}
+		if err != nil {
+			return err
+		}
+		return filter.reportMissing(cmd)
+	}
+	return cmd
+}
+
+// followCluster yields events as they happen. If it starts in the past, it first
+// says where the history begins, since it will have no end at which to say so.
+func followCluster(ctx context.Context, cmd *cobra.Command, cl *client.Client, filter *eventFilter) iter.Seq2[history.Entry, error] {
+	return func(yield func(history.Entry, error) bool) {
+		after := filter.after
+		for page, err := range cl.EventPages(ctx, filter.prefix, after) {
+			switch begins := page.Begins; {
+			case err != nil:
+				yield(history.Entry{}, err)
+				return
+			case !cmd.Flags().Changed("after") && filter.since.IsZero():
+				after = page.Revision
+			case after == 0 && begins != nil && !begins.Time.Before(filter.since):
+				note(cmd, "%s", describeGap(&history.Gap{To: begins.Time, Revision: begins.Revision}, false))
+			}
+			break
+		}
+		for e, err := range cl.Watch(ctx, filter.prefix, after) {
+			if !yield(history.Entry{Event: e}, err) {
+				return
 			}
 		}
-		read := cl.Events
-		if *follow {
-			read = cl.Watch
-		}
-		if conn.json {
-			return printEventsJSON(cmd.OutOrStdout(), read(ctx, *prefix, *after))
-		}
-		return printEvents(cmd.OutOrStdout(), read(ctx, *prefix, *after), *follow)
-	})
-	return cmd
+	}
 }
 
 func printEventsJSON(w io.Writer, events iter.Seq2[api.Event, error]) error {
@@ -62,10 +117,10 @@ func printEventsJSON(w io.Writer, events iter.Seq2[api.Event, error]) error {
 }
 
 func printEvents(w io.Writer, events iter.Seq2[api.Event, error], live bool) error {
-	t := newTable("REVISION", "TIME", "EVENT", "LOCK", "TOKEN", "LABEL", "DETAIL")
+	t := newTable("REVISION", "TIME", "EVENT", "LOCK", "TOKEN", "KEY", "LABEL", "DETAIL")
 	flush := func() error { return nil }
 	if live {
-		t.widths = []int{8, 19, 7, 16, 16, 24, 0} // a guess at rows yet to come
+		t.widths = []int{8, 19, 7, 16, 16, 8, 24, 0} // a guess at rows yet to come
 		flush = func() error { return t.print(w) }
 	}
 	if err := flush(); err != nil {
@@ -74,12 +129,15 @@ func printEvents(w io.Writer, events iter.Seq2[api.Event, error], live bool) err
 	for e, err := range events {
 		if err == nil {
 			t.add(strconv.FormatUint(e.Revision, 10), showTime(e.Time), string(e.Type), strings.Join(e.Locks, ", "),
-				showToken(e.Token), showLabel(e.Label, e.Owner), eventDetail(e))
+				showToken(e.Token), e.Key, showLabel(e.Label, e.Owner), eventDetail(e))
 			err = flush()
 		}
 		if err != nil {
 			return err
 		}
+	}
+	if !live {
+		t.omitIfEmpty("KEY")
 	}
 	return t.print(w)
 }

@@ -31,19 +31,21 @@ func newLocksCommand() *cobra.Command {
 		if conn.json {
 			return printJSON(cmd.OutOrStdout(), api.LockPage{Locks: locks})
 		}
-		t := newTable("NAME", "MODE", "HOLDERS", "WAITERS", "TOKEN", "SINCE", "LABEL")
+		t := newTable("NAME", "MODE", "HOLDERS", "WAITERS", "TOKEN", "SINCE", "KEY", "LABEL")
 		for _, lock := range locks {
-			var mode, token, since, label string
+			var mode, token, since, key, label string
 			grants, omitted := grantsOf(lock)
 			if len(grants) > 0 {
 				h := grants[0]
 				mode, token, since, label = showMode(h.Mode, h.Limit, h.Permits), showToken(h.Token), showTime(h.Since), h.Label
+				key = h.Key
 				if h.Ended {
 					mode = "min-hold"
 				}
 			}
-			t.add(lock.Name, mode, strconv.Itoa(len(grants)+omitted), strconv.Itoa(lock.WaiterCount), token, since, label)
+			t.add(lock.Name, mode, strconv.Itoa(len(grants)+omitted), strconv.Itoa(lock.WaiterCount), token, since, key, label)
 		}
+		t.omitIfEmpty("KEY")
 		return t.print(cmd.OutOrStdout())
 	})
 	return cmd

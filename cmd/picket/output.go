@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -80,6 +81,18 @@ func (t *table) add(cells ...string) {
 		t.widths[i] = max(t.widths[i], displayWidth(row[i]))
 	}
 	t.rows = append(t.rows, row)
+}
+
+// omitIfEmpty removes a column in which no row has a value. Call it just before print.
+func (t *table) omitIfEmpty(heading string) {
+	i := slices.Index(t.rows[0], heading)
+	if slices.ContainsFunc(t.rows[1:], func(row []string) bool { return row[i] != "-" }) {
+		return
+	}
+	t.widths = slices.Delete(t.widths, i, i+1)
+	for n, row := range t.rows {
+		t.rows[n] = slices.Delete(row, i, i+1)
+	}
 }
 
 // print writes the rows added since it was last called. Later rows line up with

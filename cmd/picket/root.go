@@ -29,6 +29,7 @@ func newRootCommand() *cobra.Command {
 		newRevokeCommand(),
 	})
 	addGroup(root, "Inspect:", []*cobra.Command{
+		newTopCommand(),
 		newLocksCommand(),
 		newShowCommand(),
 		newClaimCommand(),

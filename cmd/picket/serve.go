@@ -67,6 +67,9 @@ keys, certificates and cluster secret again.`,
 	flags.IntVar(&c.MaxWaits, "max-waits", server.DefaultMaxWaits, "the most waiting calls and event streams on this node")
 	flags.Uint64Var(&c.SnapshotEntries, "snapshot-entries", server.DefaultSnapshotEntries, "the most log entries between two snapshots")
 	flags.StringArrayVar(&f.dial, "dial", nil, "reach a node at another address than its own, such as a tunnel's: `NAME=HOST:PORT`")
+	flags.StringVar(&c.AuditLog.Path, auditLogFlag, "", "write every event to this `file`, as JSON lines")
+	flags.IntVar(&c.AuditLog.MaxMiB, "audit-log-max-mib", 100, "rotate the audit log at this many MiB")
+	flags.IntVar(&c.AuditLog.Backups, "audit-log-backups", 10, "how many rotated audit logs to keep; 0 keeps all")
 	flags.TextVar(&f.level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	bindEnv(flags)
 	return cmd
@@ -86,7 +89,7 @@ func (f *serveFlags) parse(cmd *cobra.Command) (err error) {
 	if _, set := os.LookupEnv("PICKET_PEERS"); (set || cmd.Flags().Changed("peers")) && f.config.Peers == nil {
 		return usagef("--peers or PICKET_PEERS is empty: list the nodes, or leave it out for a cluster of one")
 	}
-	for _, name := range []string{"tls-cert", "tls-key", "ca-file", "keys-file"} {
+	for _, name := range []string{"tls-cert", "tls-key", "ca-file", "keys-file", auditLogFlag} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return usagef("--%s is empty: name a file, or leave the flag out", name)
 		}

@@ -17,16 +17,26 @@ func newShowCommand() *cobra.Command {
 		Short: "Say who holds a lock and who waits for it",
 		Long: `Show lists a lock's holders, and then its waiters in the order of service.
 LEFT is what remains of a holder's lease or minimum hold, or of a waiter's wait.
-A holder that has re-entered the lock is one row, with a count: holds x2.`,
+A holder that has re-entered the lock is one row, with a count: holds x2.
+
+With --at it says who held the lock, and who waited, at a past time. If the history
+cannot say for sure, it prints what it knows, says why, and exits with 1.
+
+` + timeHelp,
 		Example: `  picket show deploy
+  picket show deploy --at 02:10
+  picket show deploy --at "2026-12-29 02:10 UTC" --audit-log audit.jsonl
   address=$(picket show --value scheduler)`,
 		Args: needArgs("NAME"),
 	}
 	values := cmd.Flags().Bool("value", false, "print only what the holders publish, a line each; fail if none does")
+	cmd.Flags().String("at", "", "show the lock as it was at this `TIME`")
+	auditLog := addAuditLogFlag(cmd)
 	conn := addConnectionFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("value", "at") // the history has no values
 	cmd.MarkFlagsMutuallyExclusive("value", "json")
 	cmd.ValidArgsFunction = conn.completeName
-	cmd.RunE = conn.with(func(ctx context.Context, cmd *cobra.Command, cl *client.Client, args []string) error {
+	showNow := conn.with(func(ctx context.Context, cmd *cobra.Command, cl *client.Client, args []string) error {
 		view, err := cl.Inspect(ctx, args[0])
 		switch {
 		case err != nil:
@@ -38,6 +48,15 @@ A holder that has re-entered the lock is one row, with a count: holds x2.`,
 		}
 		return printLock(cmd.OutOrStdout(), view)
 	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch flags := cmd.Flags(); {
+		case flags.Changed("at"):
+			return showAt(cmd, conn, args[0], *auditLog)
+		case flags.Changed(auditLogFlag):
+			return usagef("--audit-log needs --at: a file cannot show the present")
+		}
+		return showNow(cmd, args)
+	}
 	return cmd
 }
 
@@ -45,7 +64,7 @@ func printLock(w io.Writer, view api.LockView) error {
 	if view.HolderCount+view.WaiterCount == 0 {
 		return printLine(w, "%s is free", view.Name)
 	}
-	t := newTable("STATE", "MODE", "TOKEN", "SINCE", "LEFT", "LABEL", "VALUE")
+	t := newTable("STATE", "MODE", "TOKEN", "SINCE", "LEFT", "KEY", "LABEL", "VALUE")
 	grants, holders := grantsOf(view)
 	for _, h := range grants {
 		state := "holds"
@@ -54,15 +73,16 @@ func printLock(w io.Writer, view api.LockView) error {
 		} else if h.entries > 1 {
 			state = fmt.Sprintf("holds x%d", h.entries)
 		}
-		t.add(state, showMode(h.Mode, h.Limit, h.Permits), showToken(h.Token), showTime(h.Since), showMs(h.LeaseMs), showLabel(h.Label, h.Owner), h.Value)
+		t.add(state, showMode(h.Mode, h.Limit, h.Permits), showToken(h.Token), showTime(h.Since), showMs(h.LeaseMs), h.Key, showLabel(h.Label, h.Owner), h.Value)
 	}
 	for i, waiter := range view.Waiters {
 		state := fmt.Sprintf("waits #%d", i+1)
 		if waiter.Priority != 0 {
 			state += fmt.Sprintf(" (priority %d)", waiter.Priority)
 		}
-		t.add(state, showMode(waiter.Mode, waiter.Limit, waiter.Permits), "", showTime(waiter.Since), showMs(waiter.WaitMs), showLabel(waiter.Label, waiter.Owner), "")
+		t.add(state, showMode(waiter.Mode, waiter.Limit, waiter.Permits), "", showTime(waiter.Since), showMs(waiter.WaitMs), waiter.Key, showLabel(waiter.Label, waiter.Owner), "")
 	}
+	t.omitIfEmpty("KEY")
 	waiters := view.WaiterCount - len(view.Waiters)
 	if err := t.print(w); err != nil || holders <= 0 && waiters <= 0 {
 		return err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/audit"
 	"github.com/picketlock/picket/raft"
 )
 
@@ -32,6 +33,7 @@ const (
 const (
 	minElectionTimeout = 20 * time.Millisecond
 	maxElectionTimeout = 10 * time.Second
+	maxAuditMiB        = 1 << 20
 	minConnections     = 16
 	// maxTokenFloor leaves some 7,000,000,000,000 tokens below 2^53.
 	maxTokenFloor = 9_000_000_000_000_000
@@ -72,6 +74,9 @@ type Config struct {
 	Memory int64
 	// nodesInProcess is how many nodes share the process's open files.
 	nodesInProcess int
+
+	// AuditLog is off if its Path is empty.
+	AuditLog audit.File
 
 	// Log may be nil, for none.
 	Log *slog.Logger
@@ -122,6 +127,10 @@ func (c Config) Check() error {
 		return errors.New("--hold-off must be at most 14 days; no lease is longer than 7")
 	case c.ElectionTimeout < minElectionTimeout || c.ElectionTimeout > maxElectionTimeout:
 		return fmt.Errorf("--election-timeout must be from %v to %v, not %v", minElectionTimeout, maxElectionTimeout, c.ElectionTimeout)
+	case c.AuditLog.Path != "" && (c.AuditLog.MaxMiB < 1 || c.AuditLog.MaxMiB > maxAuditMiB):
+		return fmt.Errorf("--audit-log-max-mib must be from 1 to %d", maxAuditMiB)
+	case c.AuditLog.Backups < 0:
+		return errors.New("--audit-log-backups must be 0 or more")
 	case c.MaxConnections < minConnections:
 		return fmt.Errorf("--max-connections must be at least %d", minConnections)
 	case c.MaxClaims < 0 || c.MaxWaits < 0 || c.MaxStateBytes < 0:

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/picketlock/picket/httpapi"
+	"github.com/picketlock/picket/internal/audit"
 	"github.com/picketlock/picket/internal/forward"
 	"github.com/picketlock/picket/internal/service"
 	"github.com/picketlock/picket/internal/version"
@@ -33,6 +34,7 @@ type Node struct {
 	raft     *raft.Node
 	service  *service.Service
 	http     *httpapi.Server
+	audit    *audit.Writer // nil without --audit-log
 
 	stop     context.CancelCauseFunc
 	stopping context.Context
@@ -107,6 +109,12 @@ func (n *Node) wire(c *Config) error {
 	if err != nil {
 		return err
 	}
+	if c.AuditLog.Path != "" {
+		if n.audit, err = audit.Open(c.AuditLog, c.Log); err != nil {
+			return errors.Join(fmt.Errorf("--audit-log: %w", err), n.raft.Close())
+		}
+		n.audit.Start(n.raft, registry)
+	}
 	n.security, n.listener = security, security.wrap(n.listener)
 	forwarder := forward.New(n.raft, security.dialer(c.Dial, "h2"), security.dialsTLS())
 	forwarder.MaxLinks = c.fitOpenFiles()
@@ -146,6 +154,9 @@ func newRegistry(c *Config, security security) *prometheus.Registry {
 // run serves until the node is told to stop, or fails.
 func (n *Node) run() {
 	defer close(n.done)
+	if n.audit != nil {
+		defer n.audit.Close() // after the last entry has applied
+	}
 	var serving sync.WaitGroup
 	serving.Go(func() { n.service.Observe(n.stopping) })
 	serving.Go(func() {

@@ -31,8 +31,10 @@ var mayImport = map[string]string{
 	"internal/service":  "api fsm raft internal/keys internal/activity golang.org/x/time/rate " + utilities + prometheus,
 	"internal/forward":  "api raft internal/service internal/calljson " + utilities,
 	"httpapi/...":       "api raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xSync + xText,
-	"internal/server":   "api raft httpapi internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
+	"internal/server":   "api raft httpapi internal/audit internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
 	"internal/activity": "api fsm internal/keys",
+	"internal/audit":    "api fsm internal/history gopkg.in/natefinch/lumberjack.v2 " + utilities + prometheus,
+	"internal/history":  "api",
 	"internal/calljson": "api",
 	"internal/keys":     "api " + utilities + strictJSON,
 
@@ -41,7 +43,7 @@ var mayImport = map[string]string{
 	"fencing":            "api internal/boltcheck " + utilities + bbolt + xSync + xSys + xText,
 	"fencing/redisfence": "api fencing github.com/redis/go-redis/v9",
 
-	"cmd/picket": "api client raft internal/server internal/keys internal/fenceproxy internal/supervise internal/load/... " +
+	"cmd/picket": "api client raft internal/audit internal/history internal/server internal/keys internal/fenceproxy internal/supervise internal/load/... " +
 		"github.com/spf13/... golang.org/x/term " + utilities + xText,
 	"internal/fenceproxy":      "api fencing " + utilities,
 	"internal/supervise":       xSys,

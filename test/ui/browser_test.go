@@ -42,11 +42,11 @@ type tab struct {
 	ctx context.Context
 }
 
-// openTab shows a node's dashboard. The test fails if the page throws or breaks
+// openTab shows a node's list of locks. The test fails if the page throws or breaks
 // its security policy.
 func openTab(t *testing.T, browser context.Context, node *testcluster.Node) tab {
 	t.Helper()
-	return openURL(t, browser, node.URL+"/ui/")
+	return openURL(t, browser, node.URL+"/ui/#locks")
 }
 
 func openURL(t *testing.T, browser context.Context, url string) tab {

@@ -22,6 +22,7 @@ func TestDashboard(t *testing.T) {
 	var running sync.WaitGroup
 	for name, test := range map[string]func(*testing.T, context.Context){
 		"Pages": testPages, "Use": testUse, "Failures": testFailures, "Keys": testKeys, "Counts": testCounts, "Proxy": testProxy,
+		"Contention": testContention,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, browser) }) })
 	}

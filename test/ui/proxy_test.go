@@ -33,6 +33,7 @@ func testProxy(t *testing.T, browser context.Context) {
 
 	p := openURL(t, browser, strings.Replace(proxy.URL, "127.0.0.1", proxyHost, 1)+"/picket/")
 	p.lists("#health", "Healthy")
+	p.visit("#locks")
 	hold(t, node, api.AcquireRequest{Lock: "deploy", Label: "stuck"})
 	p.activate("button.revoke")
 	p.sees("#revoke-reason:focus")

@@ -22,8 +22,9 @@ export class Feed {
   losses = [];
   #after;
 
-  // With exact, prefix is one lock's whole name.
-  constructor(prefix, exact) {
+  // With exact, prefix is one lock's whole name. With key, only that API key's events are kept.
+  constructor(prefix, exact, key) {
+    this.key = key;
     this.prefix = prefix;
     this.exact = exact;
   }
@@ -51,10 +52,10 @@ export class Feed {
     });
   }
 
-  // A prefix may match little, so its whole history is read. With none, the
+  // A filter may match little, so its whole history is read. With none, the
   // older events would only be thrown away.
   async #start(signal) {
-    if (this.prefix) return 0;
+    if (this.prefix || this.key) return 0;
     const { revision } = await get("status", {}, signal);
     return Math.max(0, revision - keptEvents);
   }
@@ -73,7 +74,7 @@ export class Feed {
       event.at = Date.parse(event.time);
       event.covered = event.locks.filter((name) => this.covers(name));
     }
-    const ours = events.filter((event) => event.covered.length > 0);
+    const ours = events.filter((event) => event.covered.length > 0 && (!this.key || event.key === this.key));
     this.events = latest(this.events.concat(ours));
     this.losses = latest(this.losses.concat(ours.filter(isLoss)).slice(-keptLosses));
   }

@@ -15,9 +15,10 @@ import { offerRevoke } from "./revoke.js";
 import { sessionPage, sessionsPage } from "./sessions.js";
 import { offerTheme } from "./theme.js";
 import { timelinePage } from "./timeline.js";
+import { topPage } from "./top.js";
 
 const pages = new Map(Object.entries({
-  locks: locksPage, lock: lockPage, timeline: timelinePage, sessions: sessionsPage, session: sessionPage, cluster: clusterPage,
+  top: topPage, locks: locksPage, lock: lockPage, timeline: timelinePage, sessions: sessionsPage, session: sessionPage, cluster: clusterPage,
 }));
 // However fast events come, they cause a drawing only this often.
 const drawEvery = 500;
@@ -34,18 +35,20 @@ let drawTimer;
 
 function open() {
   const [, name, search] = location.hash.match(/^#?([^?]*)\??(.*)$/);
-  const page = pages.get(name) ?? locksPage;
-  const query = { prefix: "", after: "", name: "", id: "", ...Object.fromEntries(new URLSearchParams(search)) };
-  const feed = page.controls.includes("range") && (page === lockPage ? new Feed(query.name, true) : new Feed(query.prefix, false));
+  const page = pages.get(name) ?? topPage;
+  const query = { prefix: "", after: "", name: "", id: "", by: "", key: "", ...Object.fromEntries(new URLSearchParams(search)) };
+  const feed = page.controls.includes("range") && (page === lockPage ? new Feed(query.name, true) : new Feed(query.prefix, false, page === timelinePage ? query.key : ""));
   visit = { page, query, feed, result: {}, now: now(), paused: false };
 
-  for (const id of ["prefix", "lost", "range"]) byId(id).hidden = !page.controls.includes(id);
+  for (const id of ["prefix", "key-filter", "lost", "range"]) byId(id).hidden = !page.controls.includes(id);
   for (const link of document.querySelectorAll("nav a")) {
     const [tab] = link.hash.slice(1).split("?");
     link.ariaCurrent = tab === page.tab ? "page" : null;
-    if (pages.get(tab).controls.includes("prefix")) link.href = href(tab, { prefix: query.prefix });
+    const { controls } = pages.get(tab);
+    if (controls.includes("prefix")) link.href = href(tab, { prefix: query.prefix, key: controls.includes("key-filter") && query.key });
   }
   if (byId("prefix").value.trimStart() !== query.prefix) byId("prefix").value = query.prefix;
+  if (byId("key-filter").value.trim() !== query.key) byId("key-filter").value = query.key;
   byId("title").textContent = page.title(query);
   render(byId("notice"));
   run();
@@ -117,16 +120,17 @@ function content(members) {
   return page.draw(data, { query, feed, members, lostOnly, now: visit.now, range: Number(byId("range").value) });
 }
 
-function offerPrefix() {
+function offerFilters() {
   let typing;
-  byId("prefix").addEventListener("input", () => {
+  const filter = () => {
     clearTimeout(typing);
     typing = setTimeout(() => {
       // No name starts with white space, so a pasted space can only be a slip.
-      history.replaceState(null, "", href(visit.page.tab, { prefix: byId("prefix").value.trimStart() }));
+      history.replaceState(null, "", href(visit.page.tab, { by: visit.query.by, prefix: byId("prefix").value.trimStart(), key: byId("key-filter").value.trim() }));
       open();
     }, 200);
-  });
+  };
+  for (const id of ["prefix", "key-filter"]) byId(id).addEventListener("input", filter);
   addEventListener("hashchange", () => clearTimeout(typing));
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input") || byId("prefix").hidden) return;
@@ -138,7 +142,7 @@ function offerPrefix() {
 offerTheme();
 offerLogin(run);
 offerRevoke();
-offerPrefix();
+offerFilters();
 byId("range").addEventListener("change", draw);
 byId("lost").addEventListener("change", draw);
 byId("pause").addEventListener("click", () => {

@@ -23,8 +23,9 @@ export function lockLinks(names) {
 }
 
 // who names a holder, a waiter or a session.
-export function who({ label, owner }) {
-  return [label ? text(label) : muted("no label"), owner && muted(" as ", text(owner))];
+export function who({ label, owner, key }) {
+  return [label ? text(label) : muted("no label"), owner && muted(" as ", text(owner)),
+    key && [" ", h("a.badge.plain", { href: href("top", { key }), title: "The API key: show its activity" }, text(key))]];
 }
 
 export function mode({ mode, limit, permits }) {

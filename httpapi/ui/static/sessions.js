@@ -32,7 +32,7 @@ function sessionTable(sessions, now) {
   return table(["Session", "Key", "Claims", "Open for", "TTL", "Lease left"], sessions.map((session) => ({
     key: session.id,
     cells: [
-      h("a", { href: href("session", { id: session.id }) }, who(session)),
+      h("a", { href: href("session", { id: session.id }) }, who({ label: session.label })),
       session.key && text(session.key),
       count(session.claim_count),
       age(session.since, now),

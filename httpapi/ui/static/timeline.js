@@ -14,11 +14,17 @@ const causes = { max_hold: "reached its maximum hold", session_ended: "its sessi
 
 export const timelinePage = {
   tab: "timeline",
-  controls: ["prefix", "lost", "range"],
+  controls: ["prefix", "key-filter", "lost", "range"],
   title: () => "Who held what",
   load: ({ prefix }, signal) => get("locks", { prefix, limit: lanes }, signal),
-  draw: ({ locks }, scene) => [chart(scene, locks, lanes), eventList(scene)],
+  draw: ({ locks }, scene) => [chart(scene, heldWith(scene.query.key, locks), lanes), eventList(scene)],
 };
+
+// heldWith leaves only the holders that one API key made, if a key is given.
+function heldWith(key, locks) {
+  if (!key) return locks;
+  return locks.map((lock) => ({ ...lock, holders: lock.holders.filter((holder) => holder.key === key) })).filter((lock) => lock.holders.length > 0);
+}
 
 export function eventList({ feed, lostOnly }) {
   const events = (lostOnly ? feed.losses : feed.events).slice(-listed).reverse();
