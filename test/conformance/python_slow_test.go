@@ -1,0 +1,7 @@
+//go:build slow
+
+package conformance
+
+import "testing"
+
+func TestSlowPythonThreads(t *testing.T) { runPythonSuite(t, "threads") }
