@@ -50,6 +50,12 @@ func Languages() []Language {
 			run:       `exec java -cp "bench/target/classes:$(cat bench/target/classpath)" io.github.picketlock.bench.Bench`,
 		},
 		{
+			Name: "Python", Folder: "python", Workloads: []compare.Workload{own(64), own(1)},
+			Libraries: []Library{{"Picket", "picket"}, {"aioredlock", "redlock"}, {"pottery", "redlock"}},
+			build:     "python3 -m venv .venv && .venv/bin/pip install --quiet -r bench/requirements.txt .",
+			run:       "exec .venv/bin/python bench/bench.py",
+		},
+		{
 			Name: "TypeScript", Folder: "js", Workloads: []compare.Workload{own(64), own(1)},
 			Libraries: []Library{{"Picket", "picket"}, {"redlock", "redlock"}},
 			build:     "npm ci --no-audit --no-fund --prefer-offline && npm run build",

@@ -30,7 +30,6 @@ class Cluster:
         self._current: Endpoint | None = None
         self._discovery: asyncio.Task[PicketError | None] | None = None
         self._probed_at = -math.inf
-        self._denied: DeniedError | None = None
         self._warned: set[tuple[str, str, str]] = set()
 
     def choose(self) -> Endpoint | None:
@@ -87,16 +86,17 @@ class Cluster:
 
     async def _discover(self) -> PicketError | None:
         self._settings.credentials.reload()
-        self._denied = None
         probes, deadline = self._probe_all(), now() + DISCOVERY_TIMEOUT
         while probes and not self.choose() and now() < deadline:
             _, probes = await asyncio.wait(probes, timeout=deadline - now(), return_when=asyncio.FIRST_COMPLETED)
         named = {e.cluster for e in self._configured if e.cluster}
-        if not self.id and len(named) == 1:
+        # An older node that refuses the key could be of any cluster.
+        denied = next((e.denied for e in self._configured if e.denied), None)
+        if not self.id and len(named) == 1 and not denied:
             self._adopt(next(iter(named)))
         if self.untrusted:
             return UntrustedError(self.describe())
-        return None if self.id or named else self._denied
+        return None if self.id else denied
 
     def learn_members(self) -> None:
         if self._current:
@@ -116,8 +116,8 @@ class Cluster:
         status = await endpoint.get("v1/status", self._settings.credentials.headers())
         if not status:
             return
-        if isinstance(status.get("error"), dict) and isinstance(error := final_error(status["error"]), DeniedError):
-            self._denied = error
+        error = final_error(status["error"]) if isinstance(status.get("error"), dict) else None
+        endpoint.denied = error if isinstance(error, DeniedError) and not status["cluster"] else None
         if status["cluster"]:
             self._note_cluster(endpoint, status["cluster"])
         if self.id and status["cluster"] == self.id and status.get("members"):

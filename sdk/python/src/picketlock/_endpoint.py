@@ -6,7 +6,7 @@ import math
 import aiohttp
 from yarl import URL
 
-from ._errors import JSON
+from ._errors import JSON, DeniedError
 from ._http import NETWORK_ERRORS, Connections, Pools, describe, parse_object
 from ._runtime import now
 from ._settings import Credentials
@@ -31,6 +31,8 @@ class Endpoint:
         self.failure: str | None = None
         self.failed_at = -math.inf
         self.untrusted = False
+        self.denied: DeniedError | None = None
+        """Its latest refusal of the key, if that named no cluster."""
         self.probe: asyncio.Task[None] | None = None
         self.streams = False
         """Whether it has delivered one answer of a batch while another call was waiting (rule 35)."""

@@ -126,11 +126,13 @@ class Hold:
 
     async def _try_change(self, change: JSON) -> bool:
         self.check()
-        seq = self._seq = self._seq + 1
+        # Skipping a number after a failed change would let a delayed change undo somebody else's newer one.
+        seq = self._seq + 1
         call = Call(self._caller, "renew", {"id": self.id, "seq": seq, **change}, lane=Lane.ALONE)
         try:
             reply = await call.run()
         except SeqTakenError:
+            self._seq = seq
             return False
         except LostError as error:
             self.lose(error)
