@@ -20,6 +20,6 @@ func Python(t testing.TB) (dir, python string) {
 	dir = Build(t, "python", "# for Python "+string(version)+`
 		python3 -m venv .venv
 		.venv/bin/pip wheel --quiet --no-deps --wheel-dir dist .
-		.venv/bin/pip install --quiet --no-compile -r requirements-test.txt dist/*.whl`)
+		.venv/bin/pip install --quiet -r requirements-test.txt dist/*.whl`)
 	return dir, filepath.Join(dir, ".venv", "bin", "python")
 }
