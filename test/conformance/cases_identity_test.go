@@ -1,10 +1,13 @@
 package conformance
 
 import (
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
+	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
@@ -23,6 +26,31 @@ func (s *scene) StrayCluster() {
 	split.try(request{}, s.a).fails("unavailable", strayAddress, followers[0].Listen)
 	if calls := slices.Concat(stray.calls("open_session"), stray.calls("acquire")); len(calls) > 0 {
 		s.Errorf("the stray node was sent %+v", calls)
+	}
+}
+
+// Two endpoints answer as older nodes do to a wrong key: with a 401 that names
+// no cluster. The stray node needs no key, so its id is the only one named.
+func (s *scene) StrayBesideDenials() {
+	denied := make(chan struct{})
+	noteDenial := sync.OnceFunc(func() { close(denied) })
+	stray := startProxy(s.T, s.stray.URL)
+	stray.inject(func(x *exchange) {
+		x.hangUntil(denied) // on a busy machine, the denials must not look like timeouts
+		x.pass()
+	})
+	endpoints := []string{stray.url}
+	for range 2 {
+		older := startProxy(s.T, s.node.URL)
+		older.inject(func(x *exchange) {
+			x.refuse(http.StatusUnauthorized, api.CodeUnauthenticated, "the key is unknown")
+			noteDenial()
+		})
+		endpoints = append(endpoints, older.url)
+	}
+	c := s.connect(request{Endpoints: endpoints})
+	for range 2 { // the second try must not adopt what the first one heard
+		c.try(request{}, s.a).fails("denied")
 	}
 }
 

@@ -59,6 +59,7 @@ var cases = []struct {
 	{(*scene).DeadEndpoints, []int{23, 25}},
 	{(*scene).Redirect, []int{31}},
 	{(*scene).StrayCluster, []int{18, 19}},
+	{(*scene).StrayBesideDenials, []int{19}},
 	{(*scene).ForeignReply, []int{20}},
 	{(*scene).PinnedCluster, []int{22}},
 

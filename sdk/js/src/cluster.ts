@@ -23,6 +23,7 @@ export class Cluster {
   #current: Endpoint | undefined;
   #discovery: Promise<PicketError | undefined> | undefined;
   #probedAt = -Infinity;
+  /** The message of an older node that refused the key. Such a node names no cluster, and could belong to any (rule 19). */
   #denied: string | undefined;
   readonly #warned = new Set<string>();
   #closed = false;
@@ -107,9 +108,9 @@ export class Cluster {
       void Promise.all(probes).then(() => resolve());
     });
     const [only, other] = new Set(this.#configured.flatMap((e) => e.cluster ?? []));
-    if (this.id === undefined && only !== undefined && other === undefined) this.#adopt(only);
+    if (this.id === undefined && only !== undefined && other === undefined && this.#denied === undefined) this.#adopt(only);
     if (this.untrusted) return new UntrustedError(this.describe());
-    return this.id === undefined && only === undefined && this.#denied ? new DeniedError(this.#denied) : undefined;
+    return this.id === undefined && this.#denied !== undefined ? new DeniedError(this.#denied) : undefined;
   }
 
   /** Asks the configured endpoints again, unless that was just done. */
@@ -129,8 +130,8 @@ export class Cluster {
     delete headers["Picket-Cluster"]; // an older node would refuse, and not name its own
     const status = await endpoint.get("v1/status", headers);
     if (this.#closed || !status) return;
-    if (status.error?.code === "unauthenticated" || status.error?.code === "forbidden") this.#denied = status.error.message;
     if (status.cluster) this.#noteCluster(endpoint, status.cluster);
+    else if (status.error?.code === "unauthenticated" || status.error?.code === "forbidden") this.#denied = status.error.message;
     if (this.id !== undefined && status.cluster === this.id && status.members) this.#members.update(status.members, endpoint, this.id);
   }
 

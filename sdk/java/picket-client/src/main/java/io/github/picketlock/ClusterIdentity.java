@@ -28,6 +28,9 @@ final class ClusterIdentity {
     private String id;
     private long firstVoteAt = NEVER;
 
+    /** In this round, an older node refused the key and so named no cluster. It could belong to any. */
+    private boolean deniedWithoutId;
+
     private static final class Vote {
         /** The id that the endpoint named last, or null. */
         String id;
@@ -85,11 +88,17 @@ final class ClusterIdentity {
         votes.get(endpoint).settled = true;
     }
 
+    /** Records that an endpoint refused the key and named no cluster. Only a majority can decide this round. */
+    void recordDenialWithoutId() {
+        deniedWithoutId = true;
+    }
+
     /** Forgets failures from before a pause in the search for an id: those endpoints may be up by now. */
     void beginRound() {
         // The ids stay: a split is not mended by one side's going down.
         votes.values().forEach(vote -> vote.settled = false);
         firstVoteAt = NEVER;
+        deniedWithoutId = false;
     }
 
     /** Adopts an id, or changes to another, if the votes allow it. Returns whether the id changed. */
@@ -138,7 +147,7 @@ final class ClusterIdentity {
 
     private String firstChoice() {
         List<String> named = namedIds();
-        return named.size() == 1 && isRoundOver() ? named.get(0) : majority(vote -> true);
+        return named.size() == 1 && isRoundOver() && !deniedWithoutId ? named.get(0) : majority(vote -> true);
     }
 
     private List<String> namedIds() {

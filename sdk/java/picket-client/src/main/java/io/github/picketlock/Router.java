@@ -194,7 +194,10 @@ final class Router {
             onStatus(target, status);
         } else {
             target.heardAt = Clock.now();
-            probeDenial = Outcome.isDenial(exchange.refusal) ? exchange.refusal : probeDenial;
+            if (Outcome.isDenial(exchange.refusal) && exchange.head.cluster().isEmpty()) {
+                probeDenial = exchange.refusal;
+                identity.recordDenialWithoutId();
+            }
         }
         decideIdentity();
     }
