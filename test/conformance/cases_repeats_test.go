@@ -92,6 +92,36 @@ func (s *scene) NumberedChanges() {
 	}
 }
 
+// Two changes fail, and the second reaches the cluster after another process's
+// change. Had the client skipped a number, the late one would undo that change.
+func (s *scene) DelayedChange() {
+	c, p := s.connectByProxy(request{})
+	h := c.lock(request{}, s.a)
+	h.setValue("first")
+	var delayed atomic.Pointer[exchange]
+	p.injectIf(having("renew"), func(x *exchange) {
+		delayed.Store(x)
+		x.refuse(http.StatusForbidden, api.CodeForbidden, "not now")
+	})
+	for range 2 {
+		if c.call(request{Op: "set_value", Handle: h.id, Value: "older"}).Error == "" {
+			s.Fatal("a refused change succeeded")
+		}
+	}
+	p.heal()
+	must.Do(s, s.node.Do(s.Context(), http.MethodPost, "/v1/renew", map[string]string{"id": p.calls("acquire")[0].ID, "value": "newer"}, nil))
+	late := delayed.Load()
+	_, _, err := s.node.Raw(s.Context(), late.r.Method, late.r.URL.Path, late.body)
+	must.Do(s, err)
+	if got := s.await(s.a, 1, 0).Holders[0].Value; got != "newer" {
+		s.Fatalf("a delayed change brought back the value %q", got)
+	}
+	h.setValue("newest")
+	if got := s.await(s.a, 1, 0).Holders[0].Value; got != "newest" {
+		s.Fatalf("the next change left the value %q", got)
+	}
+}
+
 func (s *scene) OutcomeUnknown() {
 	c, p := s.connectByProxy(request{TimeoutMs: 3000})
 	c.lock(request{}, s.b)

@@ -49,6 +49,7 @@ var cases = []struct {
 
 	{(*scene).LostReplies, []int{1, 2, 37}},
 	{(*scene).NumberedChanges, []int{4}},
+	{(*scene).DelayedChange, []int{4}},
 	{(*scene).OutcomeUnknown, []int{42}},
 	{(*scene).NoQuorumIsNotBusy, []int{41}},
 	{(*scene).QueueIsNoOutage, []int{30}},

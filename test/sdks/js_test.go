@@ -16,7 +16,7 @@ import (
 func TestJSLocks(t *testing.T) {
 	t.Parallel()
 	dir, c := sdkbuild.JS(t), testcluster.Start(t, testcluster.Config{Nodes: 1})
-	run(t, dir, []string{endpointsOf(c)}, "node", "--test", "test/locks.test.mjs", "test/endpoints.test.mjs")
+	run(t, dir, []string{endpointsOf(c)}, "node", "--test", "test/locks.test.mjs", "test/faults.test.mjs", "test/endpoints.test.mjs")
 }
 
 func TestJSFencing(t *testing.T) {

@@ -68,7 +68,14 @@ export class Batcher {
     const endpoint = batch[0]?.endpoint;
     if (!endpoint) return;
     const body = `{"calls":[${batch.map((attempt) => attempt.json).join()}]}`;
-    const http = endpoint.connections.send({ path: "v1/batch", headers: { ...this.cluster.headers(), "Content-Type": "application/json" }, body });
+    let http: ClientRequest;
+    try {
+      http = endpoint.connections.send({ path: "v1/batch", headers: { ...this.cluster.headers(), "Content-Type": "application/json" }, body });
+    } catch (error) {
+      const cause = this.cluster.fail(endpoint, error);
+      for (const attempt of batch.filter(finish)) attempt.failed(cause, false);
+      return;
+    }
     const request = { http, open: batch.length };
     for (const attempt of batch) attempt.request = request;
     const fail = (error: unknown, mayHaveArrived = !neverArrived(error)): void => {

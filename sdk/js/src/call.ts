@@ -2,7 +2,7 @@ import { type Attempt, Batcher, type Lane } from "./batcher.js";
 import { after, now } from "./clock.js";
 import { Cluster } from "./cluster.js";
 import type { Endpoint } from "./endpoint.js";
-import { ClosedError, DeniedError, finalError, LostError, UnavailableError, UntrustedError } from "./errors.js";
+import { ClosedError, DeniedError, describe, finalError, InvalidError, LostError, UnavailableError, UntrustedError } from "./errors.js";
 import type { Settings } from "./settings.js";
 import { type Answer, type CallName, type Calls, MAX_WAIT_MS, type Timed } from "./wire.js";
 
@@ -142,12 +142,18 @@ class Call<Name extends CallName> implements Pending<Calls[Name]["reply"]> {
     if (!endpoint) return void this.#discover();
     const isWait = this.options.waitUntil !== undefined;
     const request = isWait ? { ...this.request, wait_ms: Math.min(Math.ceil(this.#waitLeftMs), MAX_WAIT_MS) } : this.request;
+    let json: string;
+    try {
+      json = JSON.stringify({ [this.name]: request });
+    } catch (error) {
+      return this.cancel(new InvalidError(`an argument of ${this.name} cannot be sent as JSON: ${describe(error)}`));
+    }
     const lateMs = isWait ? SILENT_WAIT_MS : (this.options.lateMs?.() ?? LATE_MS);
     const awaitAnswer = (): void => this.#schedule(lateMs, () => this.#late(endpoint, isWait));
     const credentials = this.#credentials();
     const sentAt = now();
     const attempt: Attempt = {
-      json: JSON.stringify({ [this.name]: request }),
+      json,
       endpoint,
       heard: () => {
         if (isWait && attempt === this.#attempts.at(-1)) awaitAnswer();
@@ -196,8 +202,9 @@ class Call<Name extends CallName> implements Pending<Calls[Name]["reply"]> {
   #answered(attempt: Attempt, answer: Answer, sentAt: number, credentials: string): void {
     const reply = answer[this.name] as Calls[Name]["reply"] | undefined;
     if (reply) {
+      const repeated = this.#mayHaveApplied || this.#attempts.length > 1;
       this.#end();
-      return this.#resolve({ reply, sentAt });
+      return this.#resolve({ reply, sentAt, repeated });
     }
     const refusal = answer.error ?? { code: "outcome_unknown", message: "the answer is not Picket's" };
     const error = finalError(refusal);

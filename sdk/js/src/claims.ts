@@ -1,6 +1,6 @@
 import { Caller } from "./call.js";
 import { KeepAlive, now, within } from "./clock.js";
-import { BusyError, ClosedError, DeadlockError, ignore, InvalidError, LostError, UnavailableError, UntrustedError } from "./errors.js";
+import { BusyError, ClosedError, DeadlockError, describe, ignore, InvalidError, LostError, UnavailableError, UntrustedError } from "./errors.js";
 import { termOf } from "./lease.js";
 import { HeldLock } from "./lock.js";
 import type { LockOptions } from "./options.js";
@@ -63,6 +63,7 @@ export class Claims {
           wait.check();
           if (error instanceof BusyError && now() < waitUntil) queue = true;
           else if (!needsNewClaim(error, waitUntil)) throw error;
+          else if (now() >= waitUntil + this.settings.timeoutMs) throw new UnavailableError(`no grant arrived in time to be used: ${describe(error)}`);
         }
       }
     });

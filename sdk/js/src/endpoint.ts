@@ -78,12 +78,12 @@ export class Endpoint {
 
   /** Gets /v1/status or /readyz. A failure is noted, and gives undefined. */
   async get(path: string, headers: Record<string, string>): Promise<Probed | undefined> {
-    const request = (this.probe = this.connections.send({ path, headers }).on("error", ignore));
-    const timer = after(PROBE_TIMEOUT_MS, () => request.destroy(new Error("no answer")));
+    const timer = after(PROBE_TIMEOUT_MS, () => this.probe?.destroy(new Error("no answer")));
     try {
+      const request = (this.probe = this.connections.send({ path, headers }).on("error", ignore));
       const [response] = (await once(request, "response")) as [IncomingMessage];
       const body = parseObject<Probed>(await text(response));
-      if (!body) throw new Error(`status ${response.statusCode}, and the reply is not Picket's`);
+      if (!body || !isWellFormed(body)) throw new Error(`status ${response.statusCode}, and the reply is not Picket's`);
       this.noteReply(response);
       return { ...body, node: this.node, cluster: header(response, "picket-cluster") || body.cluster || undefined };
     } catch (error) {
@@ -100,4 +100,11 @@ export class Endpoint {
     this.probe?.destroy();
     this.connections.discard();
   }
+}
+
+/** Another service may answer at the address. The id goes into a header, and the members into URLs. */
+function isWellFormed({ cluster = "", members }: { cluster?: unknown; members?: unknown }): boolean {
+  const isMember = (member: { address?: unknown } | null): boolean => typeof member?.address === "string";
+  const list = members ?? [];
+  return typeof cluster === "string" && /^[\w-]*$/.test(cluster) && Array.isArray(list) && list.every(isMember);
 }

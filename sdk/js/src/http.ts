@@ -28,6 +28,7 @@ export class Connections {
     private readonly authorities: Source | undefined,
   ) {}
 
+  /** Throws if no request can be made, as with a malformed proxy setting. */
   send({ path, headers, body }: Outgoing): http.ClientRequest {
     const ca = this.authorities?.text;
     if (ca !== this.#pool?.ca) this.discard();
@@ -54,6 +55,7 @@ export class Connections {
     const options = { keepAlive: true, timeout: IDLE_MS };
     if (this.url.protocol === "http:") return new http.Agent(options);
     const proxy = getProxyForUrl(this.url.href);
+    if (proxy && !URL.canParse(proxy)) throw new Error("HTTPS_PROXY is not a URL"); // its text may hold a password
     return proxy ? new HttpsProxyAgent(proxy, options) : new https.Agent(options);
   }
 

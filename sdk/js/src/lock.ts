@@ -13,7 +13,7 @@ export interface Lock extends AsyncDisposable {
   readonly signal: AbortSignal;
   /** Whether the lock can be relied on at this moment. */
   readonly held: boolean;
-  /** Lets go. Throws `LostError` if the lock was lost first, since the work may then have been unprotected. */
+  /** Releases the lock. Throws `LostError` if the lock was lost first, since the work may then have been unprotected. */
   unlock(): Promise<void>;
   /** Changes the TTL from now on. The lock must have been taken with `ttlMs`. */
   extend(ttlMs: number): Promise<void>;
@@ -41,6 +41,7 @@ export class HeldLock implements Lock, SessionClaim {
   #controller: AbortController | undefined;
   #unlocked: Promise<void> | undefined;
   #changes: Promise<void> = Promise.resolve();
+  /** The highest number of a change that the cluster has reported, or refused as taken. */
   #seq = 0;
 
   constructor(claims: Claims, grant: Granted) {
@@ -91,7 +92,13 @@ export class HeldLock implements Lock, SessionClaim {
   }
 
   unlock(): Promise<void> {
-    return (this.#unlocked ??= this.#unlock());
+    if (!this.#unlocked) {
+      // Ending the handle runs the signal's listeners, and one of them may call unlock again.
+      let settle!: (outcome: Promise<void>) => void;
+      this.#unlocked = new Promise((resolve) => (settle = resolve));
+      settle(this.#unlock());
+    }
+    return this.#unlocked;
   }
 
   /** The work was protected even if no quorum has confirmed the release yet, so that is no failure of the block. */
@@ -131,7 +138,7 @@ export class HeldLock implements Lock, SessionClaim {
 
   /** Changes go one at a time, so that their numbers follow the order of the calls (rule 4). */
   #change(change: Change): Promise<void> {
-    const done = this.#changes.then(() => this.#sendChange(change));
+    const done = this.#claims.keepAlive.during(this.#changes.then(() => this.#sendChange(change)));
     this.#changes = done.catch(ignore);
     return done;
   }
@@ -139,16 +146,19 @@ export class HeldLock implements Lock, SessionClaim {
   async #sendChange(change: Change): Promise<void> {
     for (;;) {
       this.#checkHeld();
-      const seq = ++this.#seq;
+      // No number is skipped: a change that failed may still arrive, and must not outrank somebody else's newer one.
+      const seq = this.#seq + 1;
       try {
         const renewed = await this.#claims.caller.start("renew", { id: this.#grant.id, seq, ...change }, { lane: "alone" }).result;
         if (!this.#session) this.#lease.accept(renewed);
         this.#seq = Math.max(seq, renewed.reply.seq ?? 0);
-        // A higher number in the reply is somebody else's change, and this one was not applied.
         if (this.#seq === seq) return this.#checkHeld();
+        // A higher number in the reply is somebody else's change. Sending ours again could undo theirs (rule 4).
+        if (renewed.repeated) throw new UnavailableError("somebody else changed the lock at the same time, so this change may or may not have taken effect", true);
       } catch (error) {
         if (error instanceof LostError) this.lose(error);
         if (!(error instanceof NumberTakenError)) throw error;
+        this.#seq = seq;
       }
     }
   }

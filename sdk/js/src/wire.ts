@@ -72,6 +72,8 @@ export type Answer = { index?: number; error?: Refusal } & { [Name in CallName]?
 export interface Timed<Reply> {
   reply: Reply;
   sentAt: number;
+  /** Whether another attempt of the call may have taken effect too. */
+  repeated: boolean;
 }
 
 /** The longest wait that a node accepts. */

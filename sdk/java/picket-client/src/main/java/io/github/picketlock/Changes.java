@@ -12,7 +12,7 @@ import java.util.concurrent.CompletableFuture;
 final class Changes {
     private final Claim claim;
     private final Queue<Change> queue = new ArrayDeque<>();
-    /** The highest number that was sent, or that the cluster has reported. */
+    /** The highest number that the cluster has reported, or refused as taken. */
     private long lastNumber;
 
     private record Change(Duration ttl, String value, Budget budget, CompletableFuture<Void> outcome) {}
@@ -38,7 +38,8 @@ final class Changes {
             finish(notHeld());
             return;
         }
-        long number = ++lastNumber;
+        // No number is skipped: a change that failed may still arrive, and must not outrank somebody else's newer one.
+        long number = lastNumber + 1;
         Json fields = new Json()
                 .put("id", claim.id)
                 .put("ttl_ms", change.ttl == null ? null : Clock.ceilMillis(change.ttl.toNanos()))
@@ -50,6 +51,9 @@ final class Changes {
     }
 
     private void onDone(Outcome outcome, long number) {
+        if (outcome.isOk() || outcome.isRefused("id_reused")) {
+            lastNumber = Math.max(lastNumber, number);
+        }
         if (outcome.isOk()) {
             noteNumber(outcome.result());
             if (claim.lease instanceof ClaimLease && claim.isHeld()) {
