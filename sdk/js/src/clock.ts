@@ -19,7 +19,7 @@ export function now(): number {
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** Is setTimeout, but does not keep the process alive: only {@link KeepAlive} does. */
+/** Like setTimeout, but does not keep the process alive: only {@link KeepAlive} does. */
 export function after(ms: number, run: () => void): NodeJS.Timeout {
   return setTimeout(run, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS)).unref();
 }

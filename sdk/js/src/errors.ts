@@ -19,7 +19,7 @@ export class BusyError extends PicketError {
 /** The owner's wait could never end. */
 export class DeadlockError extends PicketError {}
 
-/** The lock ended before its holder let go, so the work may have been unprotected. */
+/** The lock ended before it was unlocked, so the work may have been unprotected. */
 export class LostError extends PicketError {
   constructor(
     message: string,
@@ -50,7 +50,7 @@ export class UnavailableError extends PicketError {
 /** The client was closed, or the lock was unlocked. */
 export class ClosedError extends PicketError {}
 
-/** A later holder of the lock has been at the resource. */
+/** A later holder of the lock has already used the resource. */
 export class StaleTokenError extends PicketError {}
 
 /** Every endpoint's certificate is untrusted. Even a wait with no limit ends with this (rule 40). */

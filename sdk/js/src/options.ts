@@ -34,7 +34,7 @@ export interface LockOptions {
   permits?: number;
   /** Waiters with a higher priority are served first. Default: 0. */
   priority?: number;
-  /** Names one thread of work, which may then re-enter its locks and is told of deadlocks. Not with a lease of the lock's own. */
+  /** Names one thread of work, which may then re-enter its locks and is told of deadlocks. It cannot be combined with `ttlMs`, `minHoldMs` or `maxHoldMs`. */
   owner?: string;
   /** Gives the lock a lease of its own, which {@link Lock.extend} can change. */
   ttlMs?: number;
@@ -42,7 +42,7 @@ export interface LockOptions {
   minHoldMs?: number;
   /** Loses the lock this long after the grant. */
   maxHoldMs?: number;
-  /** Who and why, for people. */
+  /** Tells people who holds the lock and why. */
   label?: string;
   /** Text that others can read while the lock is held. */
   value?: string;

@@ -31,7 +31,7 @@ export class Picket implements AsyncDisposable {
     return this.#claims.acquire([names].flat(), options);
   }
 
-  /** Is {@link lock}, but gives null for a busy lock, and does not wait unless `waitMs` says so. */
+  /** Like {@link lock}, but returns null for a busy lock, and does not wait unless `waitMs` says so. */
   async tryLock(names: string | readonly string[], options: LockOptions = {}): Promise<Lock | null> {
     try {
       return await this.lock(names, { ...options, waitMs: options.waitMs ?? 0 });

@@ -44,9 +44,8 @@ public enum JdbcFence {
             CREATE TABLE IF NOT EXISTS picket_fences (
               name VARBINARY(512) PRIMARY KEY, seen BIGINT NOT NULL, written BIGINT NOT NULL) ENGINE=InnoDB""");
 
-    // One upsert makes the row, locks it and raises it, so first uses cannot race. A reader offers 0 for written. A
-    // stale
-    // token changes neither number, so the row after the upsert shows whether the token passes.
+    // One upsert makes the row, locks it and raises it, so first uses cannot race. A reader offers 0 for written.
+    // A stale token changes neither number, so the row after the upsert shows whether the token passes.
     private static final String POSTGRESQL_RAISE = """
             INSERT INTO picket_fences AS f (name, seen, written) SELECT ?, ?, ?
             FROM set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)
