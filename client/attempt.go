@@ -147,9 +147,10 @@ func (op *operation) lateAt(a *attempt) instant {
 func (a *attempt) expiresAt() instant { return a.sent + a.wait + attemptTimeout }
 
 // balanced is endpoint.balanced, or true if the connection may lead to a frozen
-// node that the link's other connection has not met.
+// node that the link's other connection has not met. Only a reply shows which node a
+// socket leads to: a node can freeze just after the HTTP/2 handshake.
 func (c *connection) balanced() bool {
-	return c.link.endpoint.balanced() || c.lastRead.Load() == 0 && !c.link.endpoint.direct.Load()
+	return c.link.endpoint.balanced() || !c.socketReplied.Load() && !c.link.endpoint.direct.Load()
 }
 
 // prepareRetry prepares for another attempt after a late one.

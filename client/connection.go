@@ -46,6 +46,8 @@ type connection struct {
 	lastRead atomic.Int64 // an instant, or zero if nothing has arrived
 	notHTTP2 atomic.Bool  // the first bytes to arrive were not HTTP/2's
 	replied  atomic.Bool
+	// socketReplied is like replied, but starts again when the transport redials.
+	socketReplied atomic.Bool
 }
 
 func (l *link) newConnection(t track, firstAddress uint32, roots *x509.CertPool) *connection {
@@ -124,6 +126,7 @@ func (c *connection) dial(_ context.Context, _, address string) (net.Conn, error
 		return nil, err
 	}
 	c.dialled.Store(true)
+	c.socketReplied.Store(false)
 	c.link.connected.Store(true)
 	return &socket{conn, c, context.AfterFunc(c.ctx, func() { conn.Close() })}, nil
 }

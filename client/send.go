@@ -110,6 +110,7 @@ func (l *link) sendWith(ctx context.Context, r request, creds *credentials) (io.
 		reply, err := conn.transport.RoundTrip(req)
 		if err == nil {
 			conn.replied.Store(true)
+			conn.socketReplied.Store(true)
 			if reply.ProtoMajor == 2 {
 				l.endpoint.spokeHTTP2.Store(true)
 			}
