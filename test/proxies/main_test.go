@@ -21,7 +21,7 @@ import (
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
-// testbed is every setup, running. The shipped ones lead to a cluster that uses TLS,
+// testbed is a set of running setups. The shipped ones lead to a cluster that uses TLS,
 // and the others to one that does not.
 type testbed struct {
 	clusters []*testcluster.Cluster
@@ -39,7 +39,7 @@ type proxy struct {
 	tls    *tls.Config
 }
 
-func newTestbed(t *testing.T, shortIdle bool) *testbed {
+func newTestbed(t *testing.T, setups []setup, shortIdle bool) *testbed {
 	keysFile := filepath.Join(t.TempDir(), "keys")
 	key := must.Get(keys.Add(keysFile, keys.Key{Name: "test", Role: keys.Admin}))
 	secure := testcluster.Start(t, testcluster.Config{TLS: true, KeysFile: keysFile, Key: key})
@@ -91,7 +91,8 @@ func (p *proxy) client(t *testing.T) *client.Client {
 }
 
 func (p *proxy) command(t *testing.T, args ...string) *exec.Cmd {
-	cmd := exec.Command(testcluster.Binary(t), args...)
+	// Dozens of clients share this machine with the nodes, and must not starve them of CPU.
+	cmd := exec.Command("nice", append([]string{"-n", "5", testcluster.Binary(t)}, args...)...)
 	cmd.Env = append(testcluster.Environ(), "PICKET_ENDPOINTS="+p.URL, "PICKET_CA_FILE="+p.caFile, "PICKET_API_KEY="+p.key, "PICKET_CONNECT_TIMEOUT=1m")
 	return cmd
 }

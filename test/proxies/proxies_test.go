@@ -21,7 +21,7 @@ import (
 
 func TestThroughProxies(t *testing.T) {
 	t.Parallel()
-	b := newTestbed(t, false)
+	b := newTestbed(t, setups, false)
 	b.each(t, "ContendedLock", contendedLock)
 	b.each(t, "EventStream", eventStream)
 	b.each(t, "Status", func(t *testing.T, p *proxy) {
@@ -134,7 +134,7 @@ func (b *testbed) survive(t *testing.T, name string, locksEach int, ttl string, 
 // A waiter with its own lease loses its place after 5 s without an open request.
 func TestWaitsOutlastTheIdleTimeout(t *testing.T) {
 	t.Parallel()
-	newTestbed(t, true).each(t, "Wait", func(t *testing.T, p *proxy) {
+	newTestbed(t, setups, true).each(t, "Wait", func(t *testing.T, p *proxy) {
 		ctx, cancel := context.WithTimeout(t.Context(), testcluster.Patience)
 		defer cancel()
 		lock, node := "wait/"+p.name+"/", p.cluster.Nodes[0]

@@ -107,7 +107,7 @@ func shippedHAProxy(edits ...string) func(*testing.T, site) *exec.Cmd {
 	return func(t *testing.T, s site) *exec.Cmd {
 		return s.haproxy(t, s.adapt(t, "haproxy/haproxy.cfg", append([]string{
 			"bind :443", "bind " + s.listen, "/etc/haproxy/picket", s.dir, "/dev/log", "stderr",
-			"    user haproxy\n    group haproxy\n", "    maxconn 1000\n",
+			"    user haproxy\n    group haproxy\n", "    maxconn 1000\n    nbthread 1\n",
 		}, edits...)...))
 	}
 }
@@ -121,6 +121,7 @@ func plainHAProxy(mode, bindOptions string) func(*testing.T, site) *exec.Cmd {
 		}
 		config := fmt.Sprintf(`global
 			maxconn 1000
+			nbthread 1
 			ssl-load-extra-del-ext
 		defaults
 			mode %s

@@ -3,6 +3,7 @@
 package proxies
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -19,14 +20,17 @@ func TestSlowNoHolderLosesItsLock(t *testing.T) {
 		"FrozenLeader":   func(c *testcluster.Cluster) { c.Leader().Pause() },
 		"KilledLeader":   func(c *testcluster.Cluster) { c.Leader().Kill() },
 	} {
-		t.Run(name, func(t *testing.T) { newTestbed(t, false).survive(t, "Jobs", 3, "10s", fault, 14*time.Second) })
+		// A few setups at a time, because all their jobs together overload a small machine.
+		for some := range slices.Chunk(setups, 4) {
+			t.Run(name+"/from-"+some[0].name, func(t *testing.T) { newTestbed(t, some, false).survive(t, "Jobs", 3, "10s", fault, 14*time.Second) })
+		}
 	}
 }
 
 // The default idle timeouts are 60 s in nginx and 50 s in Debian's haproxy.cfg. The
 // shipped configurations must also keep a plain request open, which nobody repeats.
 func TestSlowWaitsOutlastTheDefaultTimeouts(t *testing.T) {
-	newTestbed(t, false).each(t, "Wait", func(t *testing.T, p *proxy) {
+	newTestbed(t, setups, false).each(t, "Wait", func(t *testing.T, p *proxy) {
 		lock := "wait/" + p.name + "/"
 		holder := p.startJob(t, lock, "holder")
 		holder.WaitLog("started")
