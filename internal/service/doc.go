@@ -29,7 +29,8 @@
 // leads.
 //
 // Keys are kept apart by quotas (quotas.go), by shares of the wait slots
-// (waits.go), and by turns at work that takes long (turns.go).
+// (waits.go), by turns at work that takes long (turns.go), and by a window of
+// calls in progress (window.go).
 //
 // The service reaches Raft and the network through Node and Forwarder alone,
 // so its tests run without sockets, in simulated time.

@@ -37,6 +37,7 @@ type execution struct {
 	hungUp  func() bool
 	sink    Sink
 	waits   waitSlots
+	room    *windowRoom
 	pending []*call
 	// uncounted and heldBefore are for a step of a larger call: see runStep.
 	uncounted  bool
@@ -50,6 +51,15 @@ type execution struct {
 // Execute may change the requests that the calls point to.
 func (s *Service) Execute(ctx context.Context, caller *Caller, calls []api.Call, sink Sink) {
 	x := s.newExecution(ctx, caller, calls, sink)
+	if err := x.enterWindow(ctx); err != nil {
+		for _, c := range x.pending {
+			x.refuse(c, unavailable())
+		}
+		return
+	}
+	if x.room != nil {
+		defer x.room.leaveLater(slices.ContainsFunc(x.pending, (*call).asksToWait))()
+	}
 	x.prepareAll()
 	wait := x.startNumbering(ctx)
 	x.run(ctx)
@@ -199,6 +209,7 @@ func (x *execution) deliver(c *call, a *api.Answer) {
 	x.service.observeAnswer(x.caller, c, a.Error)
 	a.Index = c.index
 	x.sink.Add(a)
+	x.room.giveBack(1)
 }
 
 // settlesEarlierAttempts reports whether a refusal is the state machine's verdict

@@ -77,6 +77,35 @@ func TestOneKeysTurnsDelayOnlyThatKey(t *testing.T) {
 	})
 }
 
+func TestLargeBatchesWaitOnlyBehindTheirOwnKey(t *testing.T) {
+	simulate(t, self, func(t *testing.T, r *rig) {
+		r.keys = new(keys.Ring)
+		var submitted atomic.Int64
+		r.submit = func(req *raft.Request) {
+			submitted.Add(1)
+			time.AfterFunc(time.Millisecond, func() { succeed(req) })
+		}
+		var open sync.WaitGroup
+		send := func(key string, c api.Call) int64 {
+			before, caller := submitted.Load(), &Caller{key: &keys.Key{Name: key, Role: keys.Lock}}
+			open.Go(func() { r.Execute(t.Context(), caller, slices.Repeat([]api.Call{c}, 1000), new(answers)) })
+			synctest.Wait()
+			return submitted.Load() - before
+		}
+		for range windowCalls / 1000 {
+			send("flood", release())
+		}
+		further, renewals, quiet := send("flood", release()), send("flood", api.Call{Renew: &api.IDRequest{ID: claimID}}), send("quiet", release())
+		if further != 0 || renewals != 1000 || quiet != 1000 {
+			t.Errorf("submitted at once: %d further calls, %d renewals, %d calls of the quiet key", further, renewals, quiet)
+		}
+		began := time.Now()
+		if open.Wait(); submitted.Load() != 7000 || time.Since(began) != 2*time.Millisecond {
+			t.Errorf("%d calls took %v", submitted.Load(), time.Since(began))
+		}
+	})
+}
+
 // liveState is a node whose state takes entries, and which counts its reads.
 type liveState struct {
 	fakeNode

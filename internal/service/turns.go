@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 )
 
@@ -21,12 +22,17 @@ const maxTurn = 250 * time.Millisecond
 type account struct {
 	turns chan struct{} // has an element for each turn in progress
 	rate  atomic.Pointer[rate.Limiter]
+	// calls and renewals are its windows: see window.go.
+	calls, renewals *semaphore.Weighted
 }
 
 func (s *Service) accountOf(key string) *account {
 	a, ok := s.accounts.Load(key)
 	if !ok {
-		a, _ = s.accounts.LoadOrStore(key, &account{turns: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))})
+		a, _ = s.accounts.LoadOrStore(key, &account{
+			turns: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+			calls: semaphore.NewWeighted(windowCalls), renewals: semaphore.NewWeighted(windowCalls),
+		})
 	}
 	return a.(*account)
 }

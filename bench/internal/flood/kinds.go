@@ -170,7 +170,7 @@ func stalledConnections(ctx context.Context, f *flooder) error {
 	two := &flooder{callers: f.callers[:2]}
 	defer func() { f.sent.Add(two.sent.Load()) }()
 	return two.spread(ctx, 2*(maxConnections+maxConnections/5), func(c caller) {
-		defer clock.Sleep(ctx, 100*time.Millisecond)
+		defer clock.Sleep(ctx, 250*time.Millisecond)
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.node)
 		if err != nil {
 			return

@@ -1,0 +1,82 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// Each call costs processor time on every node that it passes, even if it is only
+// refused. A key may therefore have only so many calls of large batches in progress
+// on a node. Its further batches wait, in order, and so slow their senders down.
+
+const (
+	// windowCalls is more than one log entry takes, so a lone key loses no throughput.
+	windowCalls = 4096
+	// A batch of at most smallBatch calls needs no room in the window.
+	smallBatch = 32
+	// A batch gives its room back as its calls are answered, and at the latest after
+	// one of these times: the first if it has waits, which cost nothing while they last.
+	waitingInWindow = 100 * time.Millisecond
+	longestInWindow = time.Second
+)
+
+// windowRoom is one batch's part of its key's window. A nil *windowRoom is none.
+type windowRoom struct {
+	window *semaphore.Weighted
+	held   atomic.Int64
+}
+
+// enterWindow waits for room for the pending calls. It fails only if ctx ends.
+func (x *execution) enterWindow(ctx context.Context) error {
+	if len(x.pending) <= smallBatch || !x.service.KeysOn() {
+		return nil
+	}
+	a := x.service.accountOf(x.caller.KeyName())
+	// Renewals have a window of their own, so that they pass the same key's other calls.
+	window, n := a.renewals, int64(min(len(x.pending), windowCalls))
+	if slices.ContainsFunc(x.pending, func(c *call) bool { return !c.onlyRenews() }) {
+		window = a.calls
+	}
+	if err := window.Acquire(ctx, n); err != nil {
+		return err
+	}
+	x.room = &windowRoom{window: window}
+	x.room.held.Store(n)
+	return nil
+}
+
+func (c *call) onlyRenews() bool {
+	return c.Renew != nil || c.RenewSession != nil || c.Change != nil && c.Change.Value == nil
+}
+
+func (c *call) asksToWait() bool {
+	kind, _ := KindOf(&c.Call)
+	return kind != nil && kind.waitMs != nil && *kind.waitMs(&c.Call) > 0
+}
+
+// leaveLater gives the room back after a time, or when the returned function is called.
+func (r *windowRoom) leaveLater(hasWaits bool) (leave func()) {
+	after := longestInWindow
+	if hasWaits {
+		after = waitingInWindow
+	}
+	timer := time.AfterFunc(after, func() { r.giveBack(windowCalls) })
+	return func() {
+		timer.Stop()
+		r.giveBack(windowCalls)
+	}
+}
+
+// giveBack returns the room of n calls, or what is left of it.
+func (r *windowRoom) giveBack(n int64) {
+	if r == nil {
+		return
+	}
+	if before := r.held.Add(-n) + n; before > 0 {
+		r.window.Release(min(before, n))
+	}
+}
