@@ -62,6 +62,8 @@ func (x *execution) awaitResults(ctx context.Context, open []*raft.Request, left
 			if req.Err == nil && c.kind.command == nil && !c.kind.quick {
 				x.caller.EndTurn() // each read of a batch queues anew
 				x.caller.TakeTurn(ctx, x.sink.Flush)
+			} else if len(done) > smallBatch && x.service.KeysOn() {
+				x.caller.TakeTurn(ctx, nil) // many waits can end at once, outside the window
 			}
 			if req.Err == nil && !watching[req.Tag] && x.startWatch(c, req) {
 				watching[req.Tag] = true

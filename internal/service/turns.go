@@ -22,16 +22,16 @@ const maxTurn = 250 * time.Millisecond
 type account struct {
 	turns chan struct{} // has an element for each turn in progress
 	rate  atomic.Pointer[rate.Limiter]
-	// calls and renewals are its windows: see window.go.
-	calls, renewals *semaphore.Weighted
+	// These are its windows: see window.go.
+	renewals, smallRequests, largeBatches *semaphore.Weighted
 }
 
 func (s *Service) accountOf(key string) *account {
 	a, ok := s.accounts.Load(key)
 	if !ok {
 		a, _ = s.accounts.LoadOrStore(key, &account{
-			turns: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
-			calls: semaphore.NewWeighted(windowCalls), renewals: semaphore.NewWeighted(windowCalls),
+			turns:    make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+			renewals: semaphore.NewWeighted(windowCalls), smallRequests: semaphore.NewWeighted(windowCalls), largeBatches: semaphore.NewWeighted(windowCalls),
 		})
 	}
 	return a.(*account)

@@ -10,21 +10,24 @@ import (
 )
 
 // Each call costs processor time on every node that it passes, even if it is only
-// refused. A key may therefore have only so many calls of large batches in progress
-// on a node. Its further batches wait, in order, and so slow their senders down.
+// refused. A key may therefore have only so many calls in progress on a node. Its
+// further requests wait, in order, and so slow their senders down. Renewals, other
+// small requests and large batches have a window each, so that a key's own flood
+// does not hold up its renewals either.
 
 const (
 	// windowCalls is more than one log entry takes, so a lone key loses no throughput.
 	windowCalls = 4096
-	// A batch of at most smallBatch calls needs no room in the window.
-	smallBatch = 32
-	// A batch gives its room back as its calls are answered, and at the latest after
+	// requestCalls is the least that a request counts as.
+	requestCalls = 4
+	smallBatch   = 32
+	// A request gives its room back as its calls are answered, and at the latest after
 	// one of these times: the first if it has waits, which cost nothing while they last.
 	waitingInWindow = 100 * time.Millisecond
 	longestInWindow = time.Second
 )
 
-// windowRoom is one batch's part of its key's window. A nil *windowRoom is none.
+// windowRoom is one request's part of its key's window. A nil *windowRoom is none.
 type windowRoom struct {
 	window *semaphore.Weighted
 	held   atomic.Int64
@@ -32,14 +35,15 @@ type windowRoom struct {
 
 // enterWindow waits for room for the pending calls. It fails only if ctx ends.
 func (x *execution) enterWindow(ctx context.Context) error {
-	if len(x.pending) <= smallBatch || !x.service.KeysOn() {
+	if !x.service.KeysOn() {
 		return nil
 	}
 	a := x.service.accountOf(x.caller.KeyName())
-	// Renewals have a window of their own, so that they pass the same key's other calls.
-	window, n := a.renewals, int64(min(len(x.pending), windowCalls))
-	if slices.ContainsFunc(x.pending, func(c *call) bool { return !c.onlyRenews() }) {
-		window = a.calls
+	window, n := a.largeBatches, int64(min(max(len(x.pending), requestCalls), windowCalls))
+	if !slices.ContainsFunc(x.pending, func(c *call) bool { return !c.onlyRenews() }) {
+		window = a.renewals
+	} else if len(x.pending) <= smallBatch {
+		window = a.smallRequests
 	}
 	if err := window.Acquire(ctx, n); err != nil {
 		return err
