@@ -105,6 +105,14 @@ groups:
           summary: "{{ $labels.job }} has used over 80% of --max-claims."
           description: "Find the source with picket locks, or raise the limit."
 
+      - alert: PicketNearStateLimit
+        expr: max by (job) (picket_state_bytes / picket_max_state_bytes) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} has used over 80% of --max-state-bytes."
+          description: "Find the source with picket locks, or give the nodes more memory."
+
       - alert: PicketCertificateExpiring
         expr: picket_tls_cert_expiry_timestamp_seconds - time() < 14 * 86400
         for: 10m

@@ -28,6 +28,8 @@ tests:
       - {series: 'picket_holders{job="picket",instance="n1"}', values: 50x30}
       - {series: 'picket_waiters{job="picket",instance="n1"}', values: 0x30}
       - {series: 'picket_max_claims{job="picket",instance="n1"}', values: 100x30}
+      - {series: 'picket_state_bytes{job="picket",instance="n1"}', values: 50x30}
+      - {series: 'picket_max_state_bytes{job="picket",instance="n1"}', values: 100x30}
       - {series: 'picket_tls_cert_expiry_timestamp_seconds{job="picket",instance="n1"}', values: 9000000x30}
       - {series: 'picket_calls_total{job="picket",instance="n1",outcome="canceled"}', values: 0+20x30}
       - {series: 'picket_state_mismatches_total{job="picket",instance="n1"}', values: 0x30}
@@ -68,6 +70,8 @@ tests:
       - {series: 'picket_holders{job="picket",instance="n1"}', values: 50x30}
       - {series: 'picket_waiters{job="picket",instance="n1"}', values: 40x30}
       - {series: 'picket_max_claims{job="picket",instance="n1"}', values: 100x30}
+      - {series: 'picket_state_bytes{job="picket",instance="n1"}', values: 90x30}
+      - {series: 'picket_max_state_bytes{job="picket",instance="n1"}', values: 100x30}
       - {series: 'picket_tls_cert_expiry_timestamp_seconds{job="picket",instance="n1"}', values: 90000x30}
       - {series: 'picket_state_mismatches_total{job="picket",instance="n1"}', values: 0x20 3x10}
       - {series: 'picket_log_lines_dropped_total{job="picket",instance="n1"}', values: 0+5x30}
@@ -86,6 +90,7 @@ tests:
           - {labels: '{alertname="PicketCallsFailing",job="picket"}', value: 1}
           - {labels: '{alertname="PicketLeasesExpiring",job="picket"}', value: 1}
           - {labels: '{alertname="PicketNearClaimLimit",job="picket"}', value: 1}
+          - {labels: '{alertname="PicketNearStateLimit",job="picket"}', value: 1}
           - {labels: '{alertname="PicketCertificateExpiring",job="picket"}', value: 1}
           - {labels: '{alertname="PicketStateMismatch",job="picket"}', value: 1}
           - {labels: '{alertname="PicketLogLinesDropped",job="picket"}', value: 1}

@@ -15,6 +15,9 @@ import (
 // waits. It is well below parkedTime, so the follower knows that by then.
 const acknowledgeTime = parkedTime / 2
 
+// manyClaims is the size of a session from which the reply to its renewal needs a turn.
+const manyClaims = 1000
+
 // runOnLeader submits the pending calls to this node's log.
 func (x *execution) runOnLeader(ctx context.Context, held time.Duration) verdict {
 	began := x.beginAttempt(held)
@@ -62,8 +65,8 @@ func (x *execution) awaitResults(ctx context.Context, open []*raft.Request, left
 			if req.Err == nil && c.kind.command == nil && !c.kind.quick {
 				x.caller.EndTurn() // each read of a batch queues anew
 				x.caller.TakeTurn(ctx, x.sink.Flush)
-			} else if len(done) > smallBatch && x.service.KeysOn() {
-				x.caller.TakeTurn(ctx, nil) // many waits can end at once, outside the window
+			} else if x.service.KeysOn() && (len(done) > smallBatch || len(req.Result.Claims) > manyClaims) {
+				x.caller.TakeTurn(ctx, nil) // many waits can end at once, and a session's renewal lists its claims
 			}
 			if req.Err == nil && !watching[req.Tag] && x.startWatch(c, req) {
 				watching[req.Tag] = true
