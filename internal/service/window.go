@@ -22,8 +22,10 @@ const (
 	requestCalls = 4
 	smallBatch   = 32
 	// A request gives its room back as its calls are answered, and at the latest after
-	// one of these times: the first if it has waits, which cost nothing while they last.
-	waitingInWindow = 100 * time.Millisecond
+	// one of these times. Waits cost nothing while they last, so they leave sooner: the
+	// times bound how fast a key can add them, to about 10,000 a second in each window.
+	waitingRequest  = 100 * time.Millisecond
+	waitingBatch    = 400 * time.Millisecond
 	longestInWindow = time.Second
 )
 
@@ -65,8 +67,10 @@ func (c *call) asksToWait() bool {
 // leaveLater gives the room back after a time, or when the returned function is called.
 func (r *windowRoom) leaveLater(hasWaits bool) (leave func()) {
 	after := longestInWindow
-	if hasWaits {
-		after = waitingInWindow
+	if hasWaits && r.held.Load() > smallBatch {
+		after = waitingBatch
+	} else if hasWaits {
+		after = waitingRequest
 	}
 	timer := time.AfterFunc(after, func() { r.giveBack(windowCalls) })
 	return func() {

@@ -37,14 +37,15 @@ var floods = []flood{
 	{"batches of releases", nil, repeat("/v1/batch", batchOf(api.MaxBatchCalls, `{"release":{"id":"%020d"}}`))},
 	{"batches of renewals", nil, repeat("/v1/batch", batchOf(api.MaxBatchCalls, `{"renew":{"id":"%020d"}}`))},
 	{"batches of acquires", nil, repeat("/v1/batch", batchOf(api.MaxBatchCalls, `{"acquire":{"lock":"flood/%d","ttl_ms":500}}`))},
+	{"single calls, from 2,000 callers", nil, repeatFrom(2000, "/v1/release", []byte(`{"id":"0123456789abcdef"}`))},
 	{"claims of the largest size", nil, repeat("/v1/acquire", largestClaim())},
 	{"waiters on one lock", nil, repeat("/v1/batch", batchOf(api.MaxBatchCalls, `{"acquire":{"lock":"hot","label":"%d","wait_ms":2000}}`))},
 	{"large pages", storeLargeValues, repeat(pagePath, nil)},
 	{"unread pages", storeLargeValues, unreadPages},
 	{"searches of the history", fillHistory, repeat("/v1/events?prefix=none/", nil)},
 	{"stalled connections with no key", nil, together(stalledConnections, cycles(8))},
-	{"5,000 idle event streams", nil, together(streams(5000, "none/"), cycles(8))},
-	{"1,000 busy event streams", nil, together(streams(1000, ""), cycles(8))},
+	{"5,000 idle event streams", openStreams(5000, "?prefix=none/"), cycles(8)},
+	{"1,000 busy event streams", openStreams(1000, ""), cycles(8)},
 }
 
 // flooder is the flooding key, with an HTTP/2 connection to each node.
@@ -82,8 +83,12 @@ func (f *flooder) spread(ctx context.Context, count int, send func(caller)) erro
 }
 
 func repeat(path string, body []byte) func(context.Context, *flooder) error {
+	return repeatFrom(floodCallers, path, body)
+}
+
+func repeatFrom(callers int, path string, body []byte) func(context.Context, *flooder) error {
 	return func(ctx context.Context, f *flooder) error {
-		return f.spread(ctx, floodCallers, func(c caller) { _, _ = c.call(ctx, path, body) })
+		return f.spread(ctx, callers, func(c caller) { _, _ = c.call(ctx, path, body) })
 	}
 }
 
@@ -183,17 +188,27 @@ func stalledConnections(ctx context.Context, f *flooder) error {
 	})
 }
 
-func streams(count int, prefix string) func(context.Context, *flooder) error {
-	path := "/v1/events"
-	if prefix != "" {
-		path += "?prefix=" + prefix
-	}
+// openStreams opens event streams, which are read until their nodes are killed.
+func openStreams(count int, query string) func(context.Context, *flooder) error {
 	return func(ctx context.Context, f *flooder) error {
-		return f.spread(ctx, count, func(c caller) {
-			if reply, err := c.open(ctx, path, nil, "text/event-stream"); err == nil {
-				defer reply.Body.Close()
-				_, _ = io.Copy(io.Discard, reply.Body) // until ctx ends
-			}
-		})
+		var opening errgroup.Group
+		opening.SetLimit(floodCallers)
+		for i := range count {
+			opening.Go(func() error {
+				reply, err := f.callers[i%len(f.callers)].open(ctx, "/v1/events"+query, nil, "text/event-stream")
+				if err != nil {
+					return err
+				}
+				go func() {
+					defer reply.Body.Close()
+					_, _ = io.Copy(io.Discard, reply.Body) // it ends with an error
+				}()
+				if reply.StatusCode != http.StatusOK {
+					return fmt.Errorf("stream %d got %s", i, reply.Status)
+				}
+				return nil
+			})
+		}
+		return opening.Wait()
 	}
 }
