@@ -10,6 +10,10 @@ const (
 	laneBytes = 64 << 10
 	// turnBytes is what a key may add to an entry before the next key has its turn.
 	turnBytes = 512
+	// floodBytes is the most that a key with a backlog of over laneBytes adds to an
+	// entry, while other keys are at work. Their calls wait for the entry in flight
+	// and then for their own, so both must be quick to apply.
+	floodBytes = laneBytes / 4
 )
 
 // lane is a queue of commands in which API keys take turns, by deficit round
@@ -27,6 +31,7 @@ type keyQueue struct {
 	requests []*Request
 	bytes    int
 	taken    int // how many of requests the present take has used
+	keep     int // how many of its bytes the present take must leave
 	credit   int // bytes that the key may still add; negative after a large command
 	rank     int // the key with the lowest goes first in the next entry
 }
@@ -72,8 +77,9 @@ func (l *lane) putBack(requests []*Request) {
 	l.deferred = true
 }
 
-// take appends one entry's worth of requests to taken.
-func (l *lane) take(taken []*Request) []*Request {
+// take appends one entry's worth of requests to taken. shared says that several
+// keys are at work.
+func (l *lane) take(taken []*Request, shared bool) []*Request {
 	first, keys := len(taken), len(l.active)
 	if keys == 0 {
 		return taken
@@ -82,10 +88,16 @@ func (l *lane) take(taken []*Request) []*Request {
 	// going first too. Those that the last entry had no room for come before all.
 	slices.SortStableFunc(l.active, func(a, b *keyQueue) int { return cmp.Compare(a.rank, b.rank) })
 	l.takes++
-	for stop := max(l.bytes-laneBytes, 0); l.bytes > stop; {
+	for _, own := range l.active {
+		if own.keep = 0; shared && own.bytes > laneBytes {
+			own.keep = own.bytes - floodBytes
+		}
+	}
+	for stop, served := l.bytes-laneBytes, true; served; {
+		served = false
 		for _, own := range l.active {
-			if l.bytes > stop && own.bytes > 0 {
-				taken = l.takeTurn(own, taken)
+			if l.bytes > stop && own.bytes > own.keep {
+				taken, served = l.takeTurn(own, taken), true
 			}
 		}
 	}

@@ -43,6 +43,25 @@ func TestAKeyHasItsTurnBehindAnyFlood(t *testing.T) {
 	}
 }
 
+func TestABacklogFillsAnEntryOnlyWhileNoOtherKeyIsAtWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		entryOfAFlood := func() int {
+			for range 3000 {
+				b.send(as("flood", release("id")))
+			}
+			return len(b.take().commands)
+		}
+		alone := entryOfAFlood()
+		b.send(as("quiet", fsm.Command{}))
+		shared := entryOfAFlood()
+		time.Sleep(sharedFor)
+		if later := entryOfAFlood(); shared > alone/3 || later != alone {
+			t.Fatalf("entries took %d commands, then %d beside another key, and later %d", alone, shared, later)
+		}
+	})
+}
+
 func TestRenewalsPassTheSameKeysReleases(t *testing.T) {
 	b := newBench()
 	for range 10_000 {

@@ -20,6 +20,10 @@ const (
 	maxReads      = 20_000
 	maxQueueDelay = 250 * time.Millisecond // once a key has minShedLength waiting
 	minShedLength = 1000
+
+	// sharedFor is how long the queue counts as shared after a second key's request.
+	// It spans the time between a quiet key's renewals.
+	sharedFor = 30 * time.Second
 )
 
 // queue holds the requests for the coming entries. Each entry takes from every
@@ -31,6 +35,10 @@ type queue struct {
 
 	reads      []*Request
 	readsByKey map[string]int
+
+	// lastKey and lastAdded are those of the latest request.
+	lastKey                string
+	lastAdded, sharedUntil time.Time
 }
 
 func newQueue(maxStateBytes int) queue {
@@ -59,6 +67,10 @@ func (q *queue) laneOf(req *Request) *lane {
 // add reports whether the request's key had room.
 func (q *queue) add(req *Request) bool {
 	key, l := req.Command.Caller.Key, q.laneOf(req)
+	if key != q.lastKey && q.lastKey != "" {
+		q.sharedUntil = req.submitted.Add(sharedFor)
+	}
+	q.lastKey, q.lastAdded = key, req.submitted
 	if l == nil {
 		if !share.Allows(key, q.readsByKey[key], len(q.reads), 1, maxReads) {
 			return false
@@ -88,7 +100,8 @@ func (q *queue) addRead(req *Request) {
 func (q *queue) take() (commands, reads []*Request) {
 	reads, q.reads = q.reads, nil
 	clear(q.readsByKey)
-	return q.work.take(q.releases.take(q.renewals.take(nil))), reads
+	shared := q.lastAdded.Before(q.sharedUntil)
+	return q.work.take(q.releases.take(q.renewals.take(nil, shared), shared), shared), reads
 }
 
 // putBack returns taken requests, which did not apply, to the front.
