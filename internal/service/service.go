@@ -38,6 +38,7 @@ type Service struct {
 
 	waits    *share.Pool
 	accounts sync.Map // from a key's name to its *account
+	sharing  sharing
 	events   eventHub
 
 	// accepting is cancelled by EndWaits.

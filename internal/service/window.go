@@ -18,21 +18,52 @@ import (
 const (
 	// windowCalls is more than one log entry takes, so a lone key loses no throughput.
 	windowCalls = 4096
-	// requestCalls is the least that a request counts as.
-	requestCalls = 4
-	smallBatch   = 32
-	// A request gives its room back as its calls are answered, and at the latest after
-	// one of these times. Waits cost nothing while they last, so they leave sooner: the
-	// times bound how fast a key can add them, to about 10,000 a second in each window.
-	waitingRequest  = 100 * time.Millisecond
-	waitingBatch    = 400 * time.Millisecond
+	smallBatch  = 32
+	// longestInWindow is when a request gives back the room of its unanswered calls.
 	longestInWindow = time.Second
+	// sharedFor is how long a node counts as shared after a second key's request. It
+	// spans the time between a quiet key's renewals.
+	sharedFor = 30 * time.Second
 )
+
+// pace says how tightly the windows hold a key.
+type pace struct {
+	// requestCalls is the least that a request counts as.
+	requestCalls int
+	// Waits cost nothing while they last, so a small request or a batch that has any
+	// gives its room back after this long. That bounds how fast a key can add waits.
+	waitingRequest, waitingBatch time.Duration
+}
+
+var (
+	alonePace  = pace{1, 50 * time.Millisecond, 100 * time.Millisecond}
+	sharedPace = pace{16, 50 * time.Millisecond, longestInWindow}
+)
+
+// sharing notices when several keys use a node.
+type sharing struct {
+	last  atomic.Pointer[account]
+	until atomic.Pointer[time.Time]
+}
+
+// paceFor notes a key's request.
+func (s *sharing) paceFor(a *account) pace {
+	if last := s.last.Load(); last != a {
+		if s.last.Store(a); last != nil {
+			s.until.Store(new(time.Now().Add(sharedFor)))
+		}
+	}
+	if until := s.until.Load(); until != nil && time.Until(*until) > 0 {
+		return sharedPace
+	}
+	return alonePace
+}
 
 // windowRoom is one request's part of its key's window. A nil *windowRoom is none.
 type windowRoom struct {
 	window *semaphore.Weighted
 	held   atomic.Int64
+	pace   pace
 }
 
 // enterWindow waits for room for the pending calls. It fails only if ctx ends.
@@ -41,7 +72,8 @@ func (x *execution) enterWindow(ctx context.Context) error {
 		return nil
 	}
 	a := x.service.accountOf(x.caller.KeyName())
-	window, n := a.largeBatches, int64(min(max(len(x.pending), requestCalls), windowCalls))
+	pace := x.service.sharing.paceFor(a)
+	window, n := a.largeBatches, int64(min(max(len(x.pending), pace.requestCalls), windowCalls))
 	if !slices.ContainsFunc(x.pending, func(c *call) bool { return !c.onlyRenews() }) {
 		window = a.renewals
 	} else if len(x.pending) <= smallBatch {
@@ -50,7 +82,7 @@ func (x *execution) enterWindow(ctx context.Context) error {
 	if err := window.Acquire(ctx, n); err != nil {
 		return err
 	}
-	x.room = &windowRoom{window: window}
+	x.room = &windowRoom{window: window, pace: pace}
 	x.room.held.Store(n)
 	return nil
 }
@@ -68,9 +100,9 @@ func (c *call) asksToWait() bool {
 func (r *windowRoom) leaveLater(hasWaits bool) (leave func()) {
 	after := longestInWindow
 	if hasWaits && r.held.Load() > smallBatch {
-		after = waitingBatch
+		after = r.pace.waitingBatch
 	} else if hasWaits {
-		after = waitingRequest
+		after = r.pace.waitingRequest
 	}
 	timer := time.AfterFunc(after, func() { r.giveBack(windowCalls) })
 	return func() {

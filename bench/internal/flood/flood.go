@@ -39,6 +39,8 @@ type Result struct {
 	// Failed counts the renewals that did not succeed, and Lost the leases that ended.
 	Failed int64 `json:"failed"`
 	Lost   int   `json:"lost"`
+	// NewLeader says that another node led at the end.
+	NewLeader bool `json:"new_leader"`
 	// Sent counts the flood's requests, or the ordinary load's cycles.
 	Sent int64 `json:"sent"`
 	// Resident is the largest node's memory at the end.
@@ -110,6 +112,10 @@ func measure(ctx context.Context, picket *system.Picket, f flood, quietKey, floo
 			result.Lost++
 		}
 	}
+	if err == nil {
+		leaders, err = picket.Leader(ctx)
+	}
+	result.NewLeader = err == nil && leaders[0].Addr != nodes[0]
 	return result, err
 }
 
