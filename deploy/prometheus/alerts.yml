@@ -97,6 +97,31 @@ groups:
           summary: "Over 10% of the holders in {{ $labels.job }} lose their locks by expiry."
           description: "picket events shows which. They crash, or their TTL is too short."
 
+      # A standby waits for ever by design, so one long wait fires neither of these.
+      - alert: PicketLongWaits
+        expr: >-
+          (sum by (job) (increase(picket_wait_seconds_count[10m])) - sum by (job) (increase(picket_wait_seconds_bucket{le="16.384"}[10m]))) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Claims in {{ $labels.job }} keep waiting over 16 s for their locks."
+          description: "picket top --by wait_time shows which locks and keys, and picket show who holds them."
+
+      - alert: PicketQueuesGrowing
+        expr: max by (job) (picket_longest_wait_seconds) > 300 and max by (job) (delta(picket_waiters[5m])) >= 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A claim in {{ $labels.job }} has waited for over 5 minutes, and the queues keep growing."
+          description: "A holder may be stuck. picket top shows the longest queues, and who holds their locks."
+
+      - alert: PicketAuditLogIncomplete
+        expr: increase(picket_audit_events_missed_total[10m]) > 0 or increase(picket_audit_write_errors_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The audit log of {{ $labels.instance }} has a gap, or cannot be written."
+          description: "The node's log says why. Another node's audit log may have the events."
+
       - alert: PicketNearClaimLimit
         expr: max by (job) ((picket_holders + picket_waiters) / picket_max_claims) > 0.8
         for: 5m

@@ -122,3 +122,27 @@ tests:
           - {labels: '{alertname="PicketNoLeader",job="picket"}', value: 1}
           - {labels: '{alertname="PicketNoLeader",job="picket-gone"}', value: 1}
           - {labels: '{alertname="PicketNodeDown",job="picket-gone"}', value: 1}
+
+  - name: long waits, a stuck holder, and an audit log that fails
+    interval: 1m
+    input_series:
+      - {series: 'picket_wait_seconds_count{job="picket-slow",instance="n1"}', values: 0+100x30}
+      - {series: 'picket_wait_seconds_bucket{job="picket-slow",instance="n1",le="16.384"}', values: 0+95x30}
+      - {series: 'picket_longest_wait_seconds{job="picket-stuck",instance="n1"}', values: 0+60x30}
+      - {series: 'picket_waiters{job="picket-stuck",instance="n1"}', values: 0+2x30}
+      - {series: 'picket_audit_write_errors_total{job="picket-full",instance="n1"}', values: 0x20 1+600x9}
+      - {series: 'picket_audit_events_missed_total{job="picket-gap",instance="n1"}', values: 0x20 5000x9}
+      # Standbys that wait for ever, twenty more that start together, and three failovers.
+      - {series: 'picket_longest_wait_seconds{job="picket-standby",instance="n1"}', values: 86400+60x30}
+      - {series: 'picket_waiters{job="picket-standby",instance="n1"}', values: 2x21 22x8}
+      - {series: 'picket_wait_seconds_count{job="picket-standby",instance="n1"}', values: 0x12 3x17}
+      - {series: 'picket_wait_seconds_bucket{job="picket-standby",instance="n1",le="16.384"}', values: 0x30}
+      - {series: 'picket_audit_events_missed_total{job="picket-standby",instance="n1"}', values: 5000x30}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="PicketLongWaits",job="picket-slow"}', value: 1}
+          - {labels: '{alertname="PicketQueuesGrowing",job="picket-stuck"}', value: 1}
+          - {labels: '{alertname="PicketAuditLogIncomplete",job="picket-full"}', value: 1}
+          - {labels: '{alertname="PicketAuditLogIncomplete",job="picket-gap"}', value: 1}
