@@ -85,9 +85,10 @@ type Replay struct {
 	open   map[identity][]Claim // in the order of their start
 	// runEnded says that a gap after the time has been reached.
 	runEnded bool
-	// sawExclusive says that the run has an exclusive holder, so no other holder
-	// can have lasted through all of it.
-	sawExclusive bool
+	// noLongHolder says that the run proves that no holder lasted through all of it.
+	noLongHolder bool
+	// exclusiveToken is that of the run's last exclusive claim, or zero.
+	exclusiveToken uint64
 }
 
 // NewReplay returns a replay that awaits the entries, oldest first.
@@ -118,7 +119,7 @@ func (r *Replay) addEvent(e api.Event) {
 	holder := Claim{Token: e.Token, Mode: e.Mode, Label: e.Label, Owner: e.Owner, Key: e.Key, Permits: e.Permits, Since: e.Time}
 	waiter, minHold := holder, holder
 	waiter.Token, minHold.Ended = 0, true
-	r.sawExclusive = r.sawExclusive || e.Token != 0 && e.Mode == api.Exclusive
+	r.ruleOutLongHolder(&e)
 	switch e.Type {
 	case api.EventQueued:
 		r.begin(waiter)
@@ -144,6 +145,20 @@ func (r *Replay) addEvent(e api.Event) {
 	case api.EventFreed:
 		r.end(minHold, e.HeldMs, cmp.Or(string(e.Reason), string(api.EventFreed)))
 	}
+}
+
+// ruleOutLongHolder looks for proof that no holder lasted through the whole run. The
+// start or end of an exclusive claim is proof, unless the claim has an owner: it may
+// then be a re-entry of such a holder, and it takes a second token. A new value is
+// no proof, since that holder may have set it.
+func (r *Replay) ruleOutLongHolder(e *api.Event) {
+	if e.Token == 0 || e.Mode != api.Exclusive || e.Type == api.EventUpdated {
+		return
+	}
+	if e.Owner == "" || r.exclusiveToken != 0 && r.exclusiveToken != e.Token {
+		r.noLongHolder = true
+	}
+	r.exclusiveToken = e.Token
 }
 
 func (r *Replay) begin(c Claim) { r.open[c.identity()] = append(r.open[c.identity()], c) }
@@ -221,7 +236,7 @@ func (r *Replay) Finish(now *api.LockView) Moment {
 		m.Doubt = InGap
 	case now == nil && r.at.After(m.End):
 		m.Doubt = AfterEnd
-	case m.Gap != nil && !r.sawExclusive && (now == nil || now.HolderCount > len(now.Holders)):
+	case m.Gap != nil && !r.noLongHolder && (now == nil || now.HolderCount > len(now.Holders)):
 		m.Doubt = LongClaims
 	}
 	return *m

@@ -93,6 +93,11 @@ func TestDoubts(t *testing.T) {
 	}
 	granted, ended := event(1, 10, api.EventGranted, "a", 0), event(9, 50, api.EventEnded, "a", 40)
 	other := func(revision uint64, steps int) api.Event { return event(revision, steps, api.EventGranted, "b", 0) }
+	owned := func(e api.Event, token uint64) api.Event {
+		e.Owner, e.Token = "thread 1", token
+		return e
+	}
+	brief := []api.Event{other(8, 40), owned(event(9, 41, api.EventGranted, "a", 0), 7), owned(event(10, 42, api.EventEnded, "a", 1), 7)}
 	for name, c := range map[string]struct {
 		at      int
 		events  []api.Event
@@ -105,6 +110,9 @@ func TestDoubts(t *testing.T) {
 		"in a gap that hides the hold's end":  {30, []api.Event{granted, other(9, 50)}, InGap, 0},
 		"after a gap, known by its end":       {45, []api.Event{granted, other(8, 40), ended}, NoDoubt, 1},
 		"after a gap, with no word of a hold": {45, []api.Event{granted, other(8, 40), other(9, 50)}, LongClaims, 0},
+		"after a gap, with only a new value":  {45, []api.Event{other(8, 40), event(9, 50, api.EventUpdated, "a", 0)}, LongClaims, 0},
+		"after a gap, with only a re-entry":   {45, append(slices.Clone(brief), other(11, 50)), LongClaims, 0},
+		"after a gap, between two owners":     {45, append(slices.Clone(brief), owned(event(11, 50, api.EventGranted, "a", 0), 8)), NoDoubt, 0},
 		"after the end of the file":           {60, []api.Event{granted}, AfterEnd, 1},
 	} {
 		if m := replay(at(c.at), c.events, nil); m.Doubt != c.doubt || len(m.Holders) != c.holders {
