@@ -20,7 +20,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.postgresql.ds.PGSimpleDataSource;
 
-/** Compiles and runs the examples of docs/java.md. */
+/** Compiles and runs the Java examples of README.md and docs/java.md. */
 class ManualTest {
     /** What the examples take for granted. */
     private static final String FRAME = """
@@ -47,7 +47,9 @@ class ManualTest {
 
     @Test
     void everyExampleRuns(@TempDir Path folder) throws Exception {
-        String page = Files.readString(Programs.repository().resolve("docs/java.md"));
+        String readme = Files.readString(Programs.repository().resolve("README.md"));
+        assertThat(readme).contains("```java\n");
+        String page = readme + Files.readString(Programs.repository().resolve("docs/java.md"));
         List<String> examples = Pattern.compile("```java\n(.*?)```", Pattern.DOTALL)
                 .matcher(page)
                 .results()
