@@ -25,11 +25,12 @@ func (s *Server) batch(r *request) *api.Error {
 		return err
 	}
 	endTurn := s.turnToDecode(r, body)
-	calls, malformed, err := decodeBatch(body)
+	calls, refused, err := decodeBatch(body)
 	endTurn()
 	if err != nil {
 		return err
 	}
+	refused = s.admitWaits(r, calls, refused)
 	setStreamType(r.w, "application/x-ndjson")
 	lines := &answerLines{server: s, to: r, unanswered: len(calls)}
 	defer lines.close()
@@ -38,23 +39,44 @@ func (s *Server) batch(r *request) *api.Error {
 	if !r.caller.Forwarded {
 		lines.startKeepAlive()
 	}
-	if malformed == nil {
+	if refused == nil {
 		s.service.Execute(r.Context(), &r.caller, calls, lines)
 		return nil
 	}
-	var wellFormed []api.Call
+	var admitted []api.Call
 	rest := reindexed{Sink: lines}
 	for i, c := range calls {
-		if err := malformed[i]; err != nil {
+		if err := refused[i]; err != nil {
 			kind, _ := service.KindOf(&c)
 			s.service.Count(&r.caller, kind, err)
 			lines.Add(&api.Answer{Index: i, Error: err})
 		} else {
-			wellFormed, rest.indexes = append(wellFormed, c), append(rest.indexes, i)
+			admitted, rest.indexes = append(admitted, c), append(rest.indexes, i)
 		}
 	}
-	s.service.Execute(r.Context(), &r.caller, wellFormed, rest)
+	s.service.Execute(r.Context(), &r.caller, admitted, rest)
 	return nil
+}
+
+// admitWaits adds a batch's waiting calls to refused if there is no memory for the
+// batch to wait. Its other calls go ahead.
+func (s *Server) admitWaits(r *request, calls []api.Call, refused map[int]*api.Error) map[int]*api.Error {
+	var err *api.Error
+	for i := range calls {
+		if refused[i] != nil || !service.AsksToWait(&calls[i]) {
+			continue
+		}
+		if err == nil {
+			if err = s.reserveWait(r); err == nil {
+				break
+			}
+		}
+		if refused == nil {
+			refused = map[int]*api.Error{}
+		}
+		refused[i] = err
+	}
+	return refused
 }
 
 // decodeBatch returns the calls and, by index, the errors of those that have a

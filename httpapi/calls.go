@@ -24,7 +24,11 @@ func callRoute(kind *service.Kind) route {
 	}
 	return route{method: method, path: path, serve: func(s *Server, r *request) *api.Error {
 		var c api.Call
-		if err := decode(s, r, kind.NewRequest(&c)); err != nil {
+		err := decode(s, r, kind.NewRequest(&c))
+		if err == nil && service.AsksToWait(&c) {
+			err = s.reserveWait(r)
+		}
+		if err != nil {
 			s.service.Count(&r.caller, kind, err)
 			return err
 		}

@@ -25,17 +25,22 @@ const (
 )
 
 // memory bounds the bytes that requests in progress and unread replies take. Keys
-// share each pool. What keeps a lease alive is small or is no read, so it never
-// competes with large bodies or with pages, even when keys are off.
+// share each pool. The pools are separate so that, even with keys off, a renewal
+// never competes for memory with pages or with requests that wait, and a small one
+// never with large bodies.
 type memory struct {
 	smallBodies, largeBodies *share.Pool
+	waiting                  *share.Pool // requests that may wait, once they are decoded
 	reads, writes            *share.Pool // the replies to each
 }
 
 func newMemory(limit int64) memory {
 	limit = min(cmp.Or(limit, defaultMemory), defaultMemory)
 	bodies, replies := int(limit/16), int(min(limit/32, maxReplyPool))
-	return memory{share.NewPool(bodies), share.NewPool(bodies), share.NewPool(replies), share.NewPool(replies)}
+	return memory{
+		smallBodies: share.NewPool(bodies), largeBodies: share.NewPool(bodies), waiting: share.NewPool(bodies),
+		reads: share.NewPool(replies), writes: share.NewPool(replies),
+	}
 }
 
 // reservation is bytes that a key has taken from a pool. The zero value is none.
@@ -79,6 +84,21 @@ func (s *Server) reserveBatch(r *request, body []byte) *api.Error {
 		return nil
 	}
 	return r.reserveRequest(s.memory.smallBodies, cost)
+}
+
+// reserveWait moves a request's charge to the pool for requests that wait. A batch
+// keeps all of its memory until its last wait ends, which can take days.
+func (s *Server) reserveWait(r *request) *api.Error {
+	if r.reserved.pool == nil {
+		return nil
+	}
+	var moved reservation
+	if !moved.grow(s.memory.waiting, r.reserved.key, r.reserved.bytes) {
+		return service.Overloaded("waiting requests take up this key's share of the node's memory")
+	}
+	r.reserved.release()
+	r.reserved = moved
+	return nil
 }
 
 // reserveReply charges size bytes of an encoded reply, and the values that they

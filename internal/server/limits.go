@@ -9,8 +9,8 @@ import (
 	"github.com/picketlock/picket/internal/hostlimit"
 )
 
-// The parts of Config.Memory. Package httpapi takes three sixteenths for requests
-// and replies, and the history and the ended ids up to about 150 MB.
+// The parts of Config.Memory. Package httpapi takes a quarter for requests
+// and replies, and the history and the ended ids up to about 200 MB.
 const (
 	// The state has a fifth, since a follower that is sent a snapshot has two states.
 	memoryPerStateByte  = 5

@@ -116,6 +116,12 @@ func KindOf(c *api.Call) (kind *Kind, fieldsSet int) {
 	return kind, 1
 }
 
+// AsksToWait reports whether a call has a wait_ms above zero.
+func AsksToWait(c *api.Call) bool {
+	kind, _ := KindOf(c)
+	return kind != nil && kind.waitMs != nil && *kind.waitMs(c) > 0
+}
+
 // NewRequest sets this kind's field of c to an empty request, and returns the
 // pointer to it, for a decoder to fill.
 func (k *Kind) NewRequest(c *api.Call) any {

@@ -91,10 +91,7 @@ func (c *call) onlyRenews() bool {
 	return c.Renew != nil || c.RenewSession != nil || c.Change != nil && c.Change.Value == nil
 }
 
-func (c *call) asksToWait() bool {
-	kind, _ := KindOf(&c.Call)
-	return kind != nil && kind.waitMs != nil && *kind.waitMs(&c.Call) > 0
-}
+func (c *call) asksToWait() bool { return AsksToWait(&c.Call) }
 
 // leaveLater gives the room back after a time, or when the returned function is called.
 func (r *windowRoom) leaveLater(hasWaits bool) (leave func()) {
