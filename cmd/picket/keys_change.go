@@ -12,7 +12,7 @@ import (
 
 func quotaFlags(cmd *cobra.Command, q *keys.Quotas) {
 	flags := cmd.Flags()
-	flags.IntVar(&q.MaxClaims, "max-claims", 0, "the most locks that the key may hold or wait for; 0 for no quota")
+	flags.IntVar(&q.MaxClaims, "max-claims", 0, "the most claims that the key may have, holding or waiting; 0 for no quota")
 	flags.IntVar(&q.MaxWaits, "max-waits", 0, "the most waiting calls and event streams that it may have open; 0 for no quota")
 	flags.Float64Var(&q.Rate, "rate", 0, "the most `calls` a second, not counting renewals and releases; 0 for no quota")
 }
