@@ -97,7 +97,7 @@ func TestOnCallPage(t *testing.T) {
 	var printed, after string
 	walk := func(heading string, blocks int) string {
 		script := "set -e\n" + strings.Join(testcluster.Recipe(t, onCallPage, heading, blocks), "")
-		output := h.run(0, strings.NewReplacer("--at 02:10", "--at "+during, "02:00", before, "02:15", after, "/var/lib/picket", dir).Replace(script))
+		output := h.run(0, strings.NewReplacer("--at 02:10", "--at "+during, "02:00", before, "02:15", after, "/var/log/picket", dir).Replace(script))
 		printed += output
 		return output
 	}
