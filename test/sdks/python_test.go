@@ -45,7 +45,7 @@ def route(address): print("routing to", address)
 	for i, example := range append(pageBlocks(t, "README.md", "python"), pageBlocks(t, "docs/python.md", "python")...) {
 		args := []string{fmt.Sprintf("example%d.py", i)}
 		if strings.Contains(example, "add_middleware") {
-			example += "app.build_middleware_stack()\nprint(lock_for({'path': '/stock/42/price'}), 'is fenced')"
+			example += "app.build_middleware_stack()\nprint(lock_for({'root_path': '/api', 'path': '/api/stock/42/price'}), 'is fenced')"
 		}
 		must.Do(t, os.WriteFile(filepath.Join(dir, args[0]), []byte(given+example), 0o600))
 		if strings.HasPrefix(example, "def test_") {

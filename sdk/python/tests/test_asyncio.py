@@ -122,3 +122,33 @@ async def test_a_thousand_waiters_need_few_threads_and_files(admin, arrival):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert len(set(tokens)) == 1000
     assert threading.active_count() <= threads
+
+
+@pytest.mark.parametrize("ttl", [None, 600])
+@in_event_loop
+async def test_closing_the_client_cancels_the_block(picket_node, ttl):
+    async def work():
+        async with client.lock("a", ttl=ttl):
+            closer.start()
+            closer.join()
+            await asyncio.Future()
+
+    client = picketlock.AsyncClient()
+    closer = threading.Thread(target=asyncio.run, args=[client.close()])
+    with pytest.raises(picketlock.LostError, match="closed"):
+        await work()
+
+
+@in_event_loop
+async def test_a_block_does_not_begin_under_a_lock_that_is_already_lost(admin):
+    async def work():
+        async with client.lock("a", max_hold=3):
+            pytest.fail("the block ran")
+
+    async with picketlock.AsyncClient() as client:
+        task = asyncio.create_task(work())
+        await asyncio.sleep(0)
+        admin.expect("a", 1, 0)  # these block the loop, so the task cannot see the grant
+        admin.expect("a", 0, 0)
+        with pytest.raises(picketlock.LostError):
+            await task

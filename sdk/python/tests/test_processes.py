@@ -83,3 +83,22 @@ def test_a_thread_can_connect_by_name_after_the_main_thread_has_ended(picket_nod
         threading.Thread(target=work).start()
     """)
     assert finish(process) == "True\n"
+
+
+def test_a_signal_handler_may_close_the_client_in_the_middle_of_a_call(picket_node):
+    process = python("""
+        import faulthandler, signal, sys, picketlock
+        faulthandler.dump_traceback_later(50, exit=True)
+        def interrupt(frame, event, argument):
+            if event == "call" and frame.f_code.co_name == "call_soon_threadsafe":
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGTERM)
+        client = picketlock.Client()
+        signal.signal(signal.SIGTERM, lambda *_: client.close())
+        sys.setprofile(interrupt)
+        try:
+            client.lock("a").acquire()
+        except picketlock.ClosedError:
+            print("closed")
+    """)
+    assert finish(process) == "closed\n"

@@ -134,3 +134,39 @@ def test_an_outage_is_not_a_busy_lock(picket_node):
         client.lock("a").acquire(timeout=0.1)
     with pytest.raises(picketlock.ClosedError):
         client.lock("a").acquire()
+
+
+@pytest.mark.parametrize("ttl", [None, 600])
+def test_closing_the_client_fails_the_block(picket_client, admin, ttl):
+    with pytest.raises(picketlock.LostError, match="closed"), picket_client.lock("a", ttl=ttl):
+        picket_client.close()
+    admin.expect("a", 0, 0)
+
+
+@pytest.mark.parametrize("held_before", [False, True])
+def test_a_rival_neither_sees_nor_ends_the_holders_block(picket_client, admin, held_before):
+    def intrude():
+        assert not lock.acquire(blocking=False)
+        assert not lock.held
+        for use in (lambda: lock.token, lock.check, lock.release):
+            with pytest.raises(RuntimeError):
+                use()
+
+    lock = picket_client.lock("a")
+    with concurrent.futures.ThreadPoolExecutor(1) as rival:
+        if held_before:
+            rival.submit(lock(lambda: None)).result()
+        with lock:
+            rival.submit(intrude).result()
+            assert lock.held
+            assert admin.counts("a") == (1, 0)
+
+
+def test_threads_may_take_turns_to_release_each_others_acquisitions(picket_client, admin):
+    lock = picket_client.lock("a")
+    with concurrent.futures.ThreadPoolExecutor(1) as other:
+        lock.acquire()
+        other.submit(lock.release).result()
+        other.submit(lock.acquire).result()
+        lock.release()
+    assert admin.counts("a") == (0, 0)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from types import TracebackType
 from typing import Any, ParamSpec, TypeVar
 
-from ._base_lock import BaseLock, Entry, check_text, end_of_block
+from ._base_lock import BaseLock, Entry, check_text, suppress_release_errors
 from ._errors import BusyError
 from ._hold import Hold
 from ._runtime import Duration, milliseconds
@@ -39,14 +39,14 @@ class AsyncLock(BaseLock):
 
     @property
     def lost(self) -> asyncio.Event:
-        """Is set when the lock is lost, before the cluster can grant an expired lock to another caller."""
+        """An event that is set if the lock is lost, before the cluster can grant an expired lock to another caller."""
         entry = self._current()
         event: asyncio.Event = entry.event or TaskLossEvent(entry.hold)
         entry.event = event
         return event
 
     def acquire(self, blocking: bool = True, timeout: Duration | None = -1) -> Coroutine[Any, Any, bool]:
-        """Gives False if the lock stayed busy. An outage is not that: it raises UnavailableError."""
+        """Returns False if the lock stayed busy. Raises UnavailableError if the cluster is out of reach."""
         # The caller is noted now, because asyncio.wait_for may run the coroutine in another task.
         return self._acquire(self._actor(), self._parse_wait(blocking, timeout))
 
@@ -75,11 +75,12 @@ class AsyncLock(BaseLock):
     async def __aenter__(self) -> "AsyncLock":
         task = asyncio.current_task()
         entry = await self._acquire_job(task, self._timeout).wait_async()
+        view = self._enter(entry)
         entry.task_to_cancel = task
         if sys.version_info >= (3, 11) and task:
             entry.earlier_cancels = task.cancelling()
         cancel_on_loss(entry)
-        return self._enter(entry)
+        return view
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
@@ -94,7 +95,7 @@ class AsyncLock(BaseLock):
             if only_ours and isinstance(error, asyncio.CancelledError):
                 self._release_job(entry)  # raises the loss, unless the block has released the lock
                 entry.hold.check()
-        with end_of_block(error):
+        with suppress_release_errors(error):
             if job := self._release_job(entry):
                 await job.wait_async()
 

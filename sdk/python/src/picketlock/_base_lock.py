@@ -42,6 +42,7 @@ class BaseLock:
         self._entries: list[Entry] = []
         self._pinned: Entry | None = None  # in the copy that `with` returns
         self._last: Entry | None = None
+        self._contenders: weakref.WeakSet[object] = weakref.WeakSet()  # the threads or tasks that have tried to acquire
 
     def __repr__(self) -> str:
         return f"<picketlock.{type(self).__name__} {', '.join(self._terms['locks'])}>"
@@ -69,13 +70,15 @@ class BaseLock:
         raise NotImplementedError
 
     def _find(self) -> Entry | None:
-        """Returns the caller's latest acquisition, or else the only one."""
+        """Returns the caller's latest acquisition. A caller that has never tried to acquire gets the only one."""
         if self._pinned:
             return self._pinned
         entries, actor = list(self._entries), self._actor()
         for entry in reversed(entries):
             if entry.actor is actor:
                 return entry
+        if actor in self._contenders:  # a loser, or an earlier holder, must not take a rival's token for its own
+            return self._last if self._last and self._last.actor is actor else None
         if not entries:
             return self._last
         return entries[0] if len(entries) == 1 else None
@@ -93,6 +96,7 @@ class BaseLock:
         return seconds("timeout", timeout)
 
     def _acquire_job(self, actor: object, timeout: float) -> Job[Entry]:
+        self._contenders.add(actor)
         worker, terms = self._get_worker(), self._terms
         if self._reentrant:
             # Thread ids are reused, and a new thread must not enter a lock that a dead one left behind.
@@ -106,6 +110,8 @@ class BaseLock:
 
     def _add(self, new: Entry) -> Entry:
         """Records an acquisition. One that follows a release inside a block takes over that block."""
+        if new.hold.loss():  # between the grant and now, as when the caller's event loop was blocked
+            self._release_job(new)  # raises the loss
         block = self._find()
         if block in self._entries and block and block.hold.released and block.actor is new.actor and not new.in_block:
             block.hold, block.worker, block.event = new.hold, new.worker, None
@@ -131,8 +137,10 @@ class BaseLock:
         return entry
 
     def _take_for_release(self) -> Entry:
-        entry = self._current()
-        if entry.hold.released:
+        entry, entries = self._find(), list(self._entries)
+        if not self._pinned and entry not in entries and len(entries) == 1 and not entries[0].in_block:
+            entry = entries[0]  # as with threading.Lock, one thread may release what another acquired
+        if not entry or entry.hold.released:
             raise RuntimeError("release unlocked lock")
         if not entry.in_block:
             self._entries.remove(entry)
@@ -160,7 +168,7 @@ class BaseLock:
         return Job(entry.worker, lambda _: entry.hold.change(change))
 
 
-def end_of_block(error: BaseException | None) -> contextlib.suppress:
+def suppress_release_errors(error: BaseException | None) -> contextlib.suppress:
     """Chooses which failures of a release to hide at the end of a block.
 
     The work was protected even if the release is not confirmed yet. An error of the block itself is never replaced.

@@ -31,7 +31,7 @@ def new_id() -> str:
 
 
 class Claims:
-    """It runs on the client's event loop only."""
+    """One client's claims. Use it only on the client's event loop."""
 
     def __init__(self, settings: Settings) -> None:
         self.caller = Caller(settings, self._on_cluster_change)
@@ -153,6 +153,9 @@ class Claims:
         """Ends a hold, and starts its release."""
         hold.mark_released()
         hold.detach()
+        self._start_release(hold)
+
+    def _start_release(self, hold: Hold) -> None:
         terms = hold.terms if hold.session else {"ttl_ms": hold.lease.latest.ttl * 1000}
         hold.release = hold.release or self._release(hold.id, terms, hold.session)
 
@@ -201,7 +204,7 @@ class Claims:
         for hold in holds:
             hold.lose(LostError("its client was closed", "closed"))
             if release_held and not hold.session:
-                self.let_go(hold)
+                self._start_release(hold)  # not let_go: the holder must see a loss, and not a release of its own
         pending: list[asyncio.Future[Reply] | asyncio.Future[None]] = [*self._releases.values()]
         if self._session and not self._session.lease.loss() and (release_held or not holds):
             self._session.lease.stop()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import ParamSpec, TypeVar
 
-from ._base_lock import BaseLock, Entry, check_text, end_of_block
+from ._base_lock import BaseLock, Entry, check_text, suppress_release_errors
 from ._errors import JSON, BusyError
 from ._hold import Hold
 from ._runtime import Duration, milliseconds
@@ -44,14 +44,14 @@ class Lock(BaseLock):
 
     @property
     def lost(self) -> threading.Event:
-        """Is set when the lock is lost, before the cluster can grant an expired lock to another caller."""
+        """An event that is set if the lock is lost, before the cluster can grant an expired lock to another caller."""
         entry = self._current()
         event: threading.Event = entry.event or ThreadLossEvent(entry.hold)
         entry.event = event
         return event
 
     def acquire(self, blocking: bool = True, timeout: Duration | None = -1) -> bool:
-        """Returns False if the lock stayed busy. An outage is not that: it raises UnavailableError."""
+        """Returns False if the lock stayed busy. Raises UnavailableError if the cluster is out of reach."""
         try:
             self._acquire(self._parse_wait(blocking, timeout), self._add)
         except BusyError:
@@ -96,7 +96,7 @@ class Lock(BaseLock):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        with end_of_block(error):
+        with suppress_release_errors(error):
             if job := self._release_job(self._leave()):
                 job.wait()
 

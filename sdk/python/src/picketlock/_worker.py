@@ -30,7 +30,8 @@ class Mailbox:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = weakref.ref(loop)
         self._callbacks: deque[Callable[[], object]] = deque()
-        self._scheduled = False
+        self._drains = 0  # how many have begun
+        self._woken_after = -1  # the value of _drains before the latest wake-up
 
     @classmethod
     def of(cls, loop: asyncio.AbstractEventLoop) -> "Mailbox":
@@ -39,17 +40,16 @@ class Mailbox:
     def post(self, callback: Callable[[], object]) -> None:
         """Does nothing if the loop has closed."""
         self._callbacks.append(callback)
-        if not self._scheduled and (loop := self._loop()):
-            try:
-                self._scheduled = True
+        drains = self._drains
+        if self._woken_after != drains and (loop := self._loop()):
+            # A wake-up is recorded only once it has been sent. A signal handler can interrupt this method, and then
+            # raise, or post and wait for the result.
+            with contextlib.suppress(RuntimeError):
                 loop.call_soon_threadsafe(self._drain)
-            except BaseException as error:  # Ctrl-C too must not leave the flag set with no wake-up behind it
-                self._scheduled = False
-                if not isinstance(error, RuntimeError):
-                    raise
+                self._woken_after = drains
 
     def _drain(self) -> None:
-        self._scheduled = False
+        self._drains += 1
         try:
             for _ in range(len(self._callbacks)):
                 self._callbacks.popleft()()
@@ -97,12 +97,12 @@ class Job(Generic[T]):
         return self._result()
 
     def cancel(self) -> None:
-        """Is for the job's own caller, who will not use the result."""
+        """Cancels the job and discards any result. Only the job's own caller may call this."""
         self._cancelled = True
         self._worker.post(self._stop)
 
     def cancel_wait(self) -> None:
-        """Is for other threads. A job that has already ended keeps its result, which its caller may be using."""
+        """Cancels the job from another thread. A finished job keeps its result, which its caller may be using."""
         self._cancelled = True
         self._worker.post(lambda: self.task and self.task.cancel())
 

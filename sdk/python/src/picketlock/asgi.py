@@ -6,6 +6,7 @@ import json
 import re
 from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from ._asgi_buffers import App, Budget, BufferedReply, Receive, RefusalError, Scope, Send, read_body
 from ._client import AsyncClient
@@ -22,6 +23,17 @@ _VALIDATE_TIMEOUT = 5.0  # longer than the 3 s that a node waits for a new leade
 _MAX_CACHED_GRANTS = 32_768
 
 
+@dataclass
+class _Section:
+    """A request's time inside one fence."""
+
+    token: int
+    open: bool = True
+
+    def close(self) -> None:
+        self.open = False
+
+
 class FencingMiddleware:
     """Runs the application inside a fence: as a read for GET and HEAD, and as a write for any other method.
 
@@ -32,7 +44,8 @@ class FencingMiddleware:
     Args:
         guard: Keeps the fences.
         lock: Returns the name of the lock that guards a request, or None if it needs no fence. Derive it from the
-            path, and never from a header: a caller that can choose the name can avoid the fence.
+            path, and never from a header: a caller that can choose the name can avoid the fence. `scope["path"]`
+            begins with `scope["root_path"]` under a mount or behind a proxy.
         validator: Is asked about each new token. Without it callers are trusted, and one forged high token locks out
             every real holder.
         max_body: The largest request body in bytes, and the most of a reply that is buffered.
@@ -63,12 +76,20 @@ class FencingMiddleware:
             await self._app(scope, receive, send)
         elif scope["type"] == "websocket":  # its messages would bypass the fence
             await send({"type": "websocket.close", "code": 1008})
+        elif self._outer_section(lock, scope):
+            # A shielded task could outlive the outer middleware, which holds the mutex.
+            await self._serve(lock, scope, receive, send)
         else:
             # A request that has passed the fence keeps it until the application ends, even if the server cancels.
             task = asyncio.create_task(self._serve(lock, scope, receive, send))
             self._requests.add(task)
             task.add_done_callback(self._requests.discard)
             await asyncio.shield(task)
+
+    def _outer_section(self, lock: str, scope: Scope) -> _Section | None:
+        """Finds a middleware further out that holds the same mutex for this request. Waiting for it would deadlock."""
+        section: _Section | None = scope.get(_ENTERED, {}).get((self._guard, lock))
+        return section if section and section.open else None
 
     async def _serve(self, lock: str, scope: Scope, receive: Receive, send: Send) -> None:
         reply = BufferedReply(send, self._budget, self._max_body)
@@ -82,15 +103,19 @@ class FencingMiddleware:
                 body = await read_body(scope, receive, stack.enter_context(self._budget.share()), self._max_body)
                 if body is None:
                     return
-                # A second middleware with the same guard would wait for the mutex that its own request holds.
-                entered = scope.get(_ENTERED, frozenset())
-                await stack.enter_async_context(self._guard._enter(access, nested=(self._guard, lock) in entered))
+                outer = self._outer_section(lock, scope)
+                if outer and outer.token != access.token:
+                    raise InvalidError(f"this request is already inside the fence of {lock!r} with token {outer.token}")
+                await stack.enter_async_context(self._guard._enter(access, nested=outer is not None))
             except Exception as error:
                 await _refuse(scope, reply, error)
                 return
             # Extensions such as pathsend would have the server read the resource outside the fence.
             extensions = {k: v for k, v in (scope.get("extensions") or {}).items() if not k.startswith("http.response")}
-            inner = {**scope, _ENTERED: entered | {(self._guard, lock)}, "extensions": extensions}
+            section = _Section(access.token)
+            stack.callback(section.close)
+            entered = scope.get(_ENTERED, {}) | {(self._guard, lock): section}
+            inner = {**scope, _ENTERED: entered, "extensions": extensions}
 
             async def replay() -> dict[str, object]:
                 if body:
