@@ -89,7 +89,8 @@ func (s *scene) overlapsAfterLateGrant() bool {
 	h := c.begin(request{TTLMs: lateTTL.Milliseconds()}, s.a)
 	s.await(s.a, 1, 0)
 	s.rival(s.a)
-	// A client that gave up on the late reply holds nothing, which is safe.
+	// A client that sees how little of the lease is left renews first, and so never
+	// hands the lock over. One that counts from the reply sees a whole lease.
 	return len(h.outcome) > 0 && h.result().Error == "" && h.do("held").Held
 }
 
