@@ -51,6 +51,7 @@ var mayImport = map[string]string{
 	"internal/load/picketload": "client internal/load",
 
 	"internal/boltcheck": "",
+	"internal/keyspace":  "",
 	"internal/certs":     "internal/reload",
 	"internal/clock":     xSys,
 	"internal/connlimit": xSync,
