@@ -59,13 +59,14 @@ var mayImport = map[string]string{
 	"internal/share":     "",
 	"internal/hostlimit": "",
 	"internal/millis":    "",
+	"internal/resp":      "",
 	"internal/durable":   "",
 	"internal/failpoint": "",
 	"internal/reload":    xText,
 	"internal/version":   "",
 
 	"examples/oversell":    "api client fencing internal/server github.com/go-sql-driver/mysql github.com/jackc/pgx/... modernc.org/sqlite " + xSync,
-	"internal/testing/...": "api internal/testing/... " + xSys,
+	"internal/testing/...": "api internal/resp internal/testing/... " + xSys,
 	"test/...":             "",
 }
 
