@@ -23,7 +23,14 @@ var generated = []string{"node_modules", "dist", "target", "build", ".venv", "__
 // copy is used again until the sources or the script change.
 func Build(t testing.TB, language, script string) string {
 	t.Helper()
-	files, hash := readSources(t, filepath.Join(testcluster.Root(t), "sdk", language))
+	return BuildFolder(t, "sdk/"+language, script)
+}
+
+// BuildFolder is Build for any folder, given by its path from the checkout's top.
+func BuildFolder(t testing.TB, folder, script string) string {
+	t.Helper()
+	language := filepath.Base(folder)
+	files, hash := readSources(t, filepath.Join(testcluster.Root(t), folder))
 	cache, lock, err := testcluster.LockCacheDir(fmt.Sprintf("%s-%.8x", language, sha256.Sum256(append(hash, script...))))
 	must.Do(t, err)
 	defer lock.Close()
@@ -40,7 +47,7 @@ func Build(t testing.TB, language, script string) string {
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = dir
 	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("build sdk/%s: %v\n%s", language, err, out)
+		t.Fatalf("build %s: %v\n%s", folder, err, out)
 	}
 	must.Do(t, os.WriteFile(finished, nil, 0o600))
 	return dir
