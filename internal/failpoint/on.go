@@ -7,7 +7,13 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+)
+
+var (
+	clockRate   = setting{path: os.Getenv("PICKET_CLOCK_SLEW_FILE"), fallback: 1}
+	diskDelayMs = setting{path: os.Getenv("PICKET_DISK_DELAY_FILE")}
 )
 
 // Reach kills the process, as SIGKILL does, if PICKET_FAILPOINT names this point.
@@ -26,17 +32,38 @@ func Reach(name string) {
 	select {} // until the signal arrives
 }
 
-// Slew multiplies an interval by the rate in PICKET_CLOCK_SLEW_FILE. The rate
-// is 1 while that file is missing or holds no number.
+// Slew multiplies an interval by the rate in PICKET_CLOCK_SLEW_FILE.
 func Slew(interval time.Duration) time.Duration {
-	path := os.Getenv("PICKET_CLOCK_SLEW_FILE")
-	if path == "" {
-		return interval
+	return time.Duration(float64(interval) * clockRate.get())
+}
+
+// DelayWrite sleeps for the milliseconds in PICKET_DISK_DELAY_FILE.
+func DelayWrite() {
+	time.Sleep(time.Duration(diskDelayMs.get() * float64(time.Millisecond)))
+}
+
+// setting is a number in a file, which a test changes while the process runs.
+type setting struct {
+	path     string
+	fallback float64 // applies while the file is missing or holds no number
+
+	mu     sync.Mutex
+	value  float64
+	readAt time.Time
+}
+
+func (s *setting) get() float64 {
+	const rereadAfter = 50 * time.Millisecond
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.readAt) > rereadAfter {
+		text, _ := os.ReadFile(s.path) // an error leaves no number
+		value, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
+		if err != nil {
+			value = s.fallback
+		}
+		s.value, s.readAt = value, time.Now()
 	}
-	text, _ := os.ReadFile(path) // an error leaves no number
-	rate, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
-	if err != nil {
-		return interval
-	}
-	return time.Duration(float64(interval) * rate)
+	return s.value
 }
