@@ -39,6 +39,8 @@ type Config struct {
 	KeysFile string
 	// Key is the API key that the nodes' callers send.
 	Key string
+	// Redis gives each node a Redis port: see Node.RedisAddress.
+	Redis bool
 	// Binary is the program to run. Empty means the result of Binary.
 	Binary string
 }
@@ -126,6 +128,9 @@ func (c *Cluster) newNode() *Node {
 	if c.config.Advertise != nil {
 		n.Address = c.config.Advertise(name, listen)
 	}
+	if c.config.Redis {
+		n.RedisAddress = Address(c.t)
+	}
 	n.Caller = NewCaller(c.t, listen, c.ClientTLS).WithKey(c.config.Key)
 	c.Nodes = append(c.Nodes, n)
 	return n
@@ -157,6 +162,15 @@ func (c *Cluster) Endpoints() []string {
 		urls = append(urls, n.URL)
 	}
 	return urls
+}
+
+// RedisAddresses returns every node's RedisAddress.
+func (c *Cluster) RedisAddresses() []string {
+	var addresses []string
+	for _, n := range c.Nodes {
+		addresses = append(addresses, n.RedisAddress)
+	}
+	return addresses
 }
 
 // Live returns the nodes that are running and not paused.

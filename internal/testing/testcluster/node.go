@@ -20,6 +20,9 @@ type Node struct {
 	Listen string
 	// Address is where its peers reach the node.
 	Address string
+	// RedisAddress, unless it is empty, is --redis-listen. It is reserved like Listen.
+	RedisAddress string
+
 	DataDir string
 	Peers   string
 	Binary  string
@@ -38,6 +41,9 @@ func (n *Node) Start() {
 		n.t.Fatalf("%s is already running", n.Name)
 	}
 	args := []string{"serve", "--name", n.Name, "--listen", n.Listen, "--data-dir", n.DataDir, "--peers", n.Peers}
+	if n.RedisAddress != "" {
+		args = append(args, "--redis-listen", n.RedisAddress)
+	}
 	cmd := exec.Command(n.Binary, append(args, n.Flags...)...)
 	cmd.Env = append(Environ(), n.Env...)
 	// A POST is not sent again if its connection turns out to be to a dead run.
