@@ -24,6 +24,8 @@ type Config struct {
 	Metrics  prometheus.Registerer
 	// Log may be nil. It must not block.
 	Log *slog.Logger
+	// RedisAddress is the HOST:PORT at which Redis clients reach this node, or "".
+	RedisAddress string
 }
 
 // Service serves one node's callers. It is safe for concurrent use.

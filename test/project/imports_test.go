@@ -28,7 +28,7 @@ var mayImport = map[string]string{
 	"fsm": "api github.com/tidwall/btree",
 
 	"raft/...":          "api fsm raft/internal/... internal/failpoint internal/boltcheck " + utilities + hashicorp + bbolt + prometheus + xSync + xSys + xText,
-	"internal/service":  "api fsm raft internal/keys internal/activity golang.org/x/time/rate golang.org/x/sync/semaphore " + utilities + prometheus,
+	"internal/service":  "api fsm raft internal/keys internal/activity internal/keyspace internal/rediscmd internal/redislog golang.org/x/time/rate golang.org/x/sync/semaphore " + utilities + prometheus,
 	"internal/forward":  "api raft internal/service internal/calljson " + utilities,
 	"httpapi/...":       "api raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xSync + xText,
 	"internal/server":   "api raft httpapi internal/audit internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
