@@ -44,6 +44,8 @@ type Event struct {
 	// Key is the name of the API key that made the claim. Events from before the
 	// switch to format 2 have none.
 	Key string `json:"key,omitempty"`
+	// Redis marks an event of a key of the Redis protocol.
+	Redis bool `json:"redis,omitzero"`
 }
 
 // Revocation says who revoked a claim, and why.

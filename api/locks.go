@@ -45,6 +45,11 @@ type Holder struct {
 	Permits int64 `json:"permits,omitzero"`
 	// Key is the name of the API key that made the claim.
 	Key string `json:"key,omitempty"`
+	// Redis marks a key of the Redis protocol. Its Value is never shown, because a
+	// Redis lock's value is the secret that unlocks it.
+	Redis bool `json:"redis,omitzero"`
+	// NoExpiry marks a Redis key that has no TTL. LeaseMs is then zero.
+	NoExpiry bool `json:"no_expiry,omitzero"`
 }
 
 // Waiter is a claim in a lock's queue.

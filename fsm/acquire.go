@@ -145,7 +145,7 @@ func (s *State) checkLimits(c *claim, cmd *Command) *api.Error {
 		return err
 	}
 	if s.holders+s.waiters >= s.entry.MaxClaims {
-		return overloaded("the cluster has its limit of %d claims (--max-claims)", s.entry.MaxClaims)
+		return pastMaxClaims(s.entry.MaxClaims)
 	}
 	if sess := c.session; sess != nil {
 		if sess.claims.Len() >= maxSessionClaims {

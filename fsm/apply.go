@@ -32,6 +32,8 @@ func (s *State) Apply(logTerm uint64, e *Entry) Output {
 		s.now = max(s.now, e.Time)
 	}
 
+	s.applyEffects(e.effects)
+
 	// Renewals run before expiries, so an entry never expires a lease that it
 	// also renews.
 	for i := range e.Commands {

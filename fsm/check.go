@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/picketlock/picket/internal/keyspace"
 )
 
 // Check returns an error if the state breaks an invariant. It reads the whole
@@ -16,6 +18,7 @@ func (s *State) Check() error {
 		ck.holders(s, l, all)
 		ck.queue(s, l, all)
 	}
+	ck.keyspace(s, all)
 	ck.claims(s, all)
 	ck.sessions(s)
 	ck.ledger(s, all)
@@ -36,7 +39,7 @@ func (ck *checker) that(ok bool, format string, args ...any) {
 
 func (ck *checker) holders(s *State, l *lock, all map[*claim]bool) {
 	ck.that(!l.idle(), "idle lock %s is kept", l.name)
-	ck.that(l.revision > 0 && l.revision <= s.history.revision, "%s has revision %d", l.name, l.revision)
+	ck.that(l.revision > 0 && l.revision <= max(s.history.revision, 1), "%s has revision %d", l.name, l.revision)
 	tokens, permitsOf, exclusives := map[uint64]*claim{}, map[uint64]int32{}, 0
 	for c := range l.holders.from(nil) {
 		all[c] = true
@@ -96,6 +99,11 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 		if timed {
 			timers++
 		}
+		if c.phase == forKey {
+			k := s.keyspace.keys[c.id]
+			ck.that(k != nil && &k.claim == c, "the claim of the key %s outlives it", c.id)
+			continue
+		}
 		if c.phase == inMinHold {
 			_, known := s.minHolds[c]
 			ck.that(known, "the minimum hold of %s is not known", c.id)
@@ -117,20 +125,23 @@ func (ck *checker) claims(s *State, all map[*claim]bool) {
 			}
 		}
 	}
-	ck.that(waiters == s.waiters && len(all)-waiters == s.holders && live == len(s.claims) && len(all)-live == len(s.minHolds), "the claims are miscounted")
+	ck.that(waiters == s.waiters && len(all)-waiters == s.holders && live == len(s.claims) && len(all)-live == len(s.minHolds)+len(s.keyspace.keys), "the claims are miscounted")
 	ck.that(connected == len(s.connected), "%d waiters are connected, not %d", connected, len(s.connected))
 	ck.that(timers+s.sessions.Len() == len(s.deadlines.heap), "the heap has %d deadlines", len(s.deadlines.heap))
 }
 
 func (ck *checker) ledger(s *State, all map[*claim]bool) {
-	want := ledger{byKey: map[string]usage{}}
+	want := newLedger()
 	for c := range all {
 		want.charge(c.key, c.usage(), 1)
+	}
+	for _, k := range s.keyspace.keys {
+		want.charge(k.key, usage{bytes: valueBytes(k.content)}, 1)
 	}
 	for _, sess := range s.sessions.Values() {
 		want.charge(sess.key, sess.usage(), 1)
 	}
-	ck.that(want.total == s.ledger.total && maps.Equal(want.byKey, s.ledger.byKey), "the keys' usage is %v, not %v", s.ledger, want)
+	ck.that(want.equal(&s.ledger), "the keys' usage is %v, not %v", s.ledger, want)
 }
 
 func (ck *checker) sessions(s *State) {
@@ -165,4 +176,38 @@ func (ck *checker) sessions(s *State) {
 		}
 	}
 	ck.that(holdingWaiters == s.holdingWaiters, "%d owners hold and wait, not %d", holdingWaiters, s.holdingWaiters)
+}
+
+func (ck *checker) keyspace(s *State, all map[*claim]bool) {
+	ks, lists := &s.keyspace, 0
+	for name, k := range ks.keys {
+		holds, r, charged := k.content.Kind.HoldsLock(), k.record(), k.usage()
+		ck.that(k.id == name && k.phase == forKey && k.value == "" && checkValue(k.content) == nil, "the key %s is malformed", name)
+		ck.that(holds == all[&k.claim] && holds == (k.token != 0) && !k.shared, "the key %s is wrong about its lock", name)
+		charged.bytes += valueBytes(k.content)
+		ck.that(r.usage() == charged, "a draft and the ledger differ on the size of the key %s", name)
+		all[&k.claim] = true
+		if k.content.Kind == keyspace.List {
+			lists++
+		}
+	}
+	ck.that(lists == ks.lists, "there are %d lists, not %d", lists, ks.lists)
+
+	want := newLedger()
+	for _, sc := range ks.scripts {
+		want.charge(sc.key, sc.usage(), 1)
+	}
+	ck.that(want.equal(&ks.scriptUsage), "the scripts' usage is %v, not %v", ks.scriptUsage, want)
+	for _, g := range ks.generations {
+		want := newLedger()
+		for _, c := range g.byID.Values() {
+			ck.that(ks.connection(c.id) == c, "the connection %s has two records", c.id)
+			want.charge(c.key, c.usage(), 1)
+		}
+		ck.that(want.equal(&g.usage), "the connections' usage is %v, not %v", g.usage, want)
+	}
+}
+
+func (l *ledger) equal(other *ledger) bool {
+	return l.total == other.total && maps.Equal(l.byKey, other.byKey)
 }

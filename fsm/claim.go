@@ -13,6 +13,7 @@ const (
 	waiting   phase = 1
 	holding   phase = 2
 	inMinHold phase = 3 // ended, but its minimum hold still blocks its locks
+	forKey    phase = 4 // it stands for a Redis key: see redisKey
 )
 
 // noBlocker is the blocker of a claim that no lock blocks.
@@ -85,6 +86,9 @@ func precedes(a, b *claim) bool {
 func (c *claim) ownDeadline() (time.Duration, bool) {
 	if c.abandonAt > 0 {
 		return min(c.until, c.abandonAt), true
+	}
+	if c.phase == forKey {
+		return c.until, c.until > 0
 	}
 	return c.until, c.phase != holding || c.session == nil
 }

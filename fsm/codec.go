@@ -86,6 +86,13 @@ func optionalNumber[T integer](c *codec, tag byte, v *T) {
 	}
 }
 
+// optionalFlag passes a field that has no value: its tag alone means true.
+func (c *codec) optionalFlag(tag byte, v *bool) {
+	if c.optional(tag, *v) && c.reading {
+		*v = true
+	}
+}
+
 // endRecord refuses a field that this release does not know. A node that skipped
 // it would apply the entry differently from the nodes that know it.
 func (c *codec) endRecord() {

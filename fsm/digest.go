@@ -11,11 +11,16 @@ import "time"
 // Nodes of different releases compare digests, so how a state of a released
 // format is hashed must not change.
 func (s *State) Digest() uint64 {
-	return hashWords(
+	digest := hashWords(
 		uint64(s.format), s.term, uint64(s.now), s.lastToken, s.lastArrival, uint64(s.holdOff), s.history.revision,
 		uint64(s.locks.Len()), uint64(len(s.claims)), uint64(len(s.connected)), uint64(len(s.tombstones.index)),
 		s.claimSum, s.deadlines.sum,
 	)
+	if ks := &s.keyspace; ks.inUse() {
+		return hashWords(digest, ks.batches, uint64(ks.rotated), uint64(ks.horizon), uint64(s.ledger.total.bytes),
+			uint64(len(ks.scripts)), uint64(ks.generations[recent].byID.Len()), uint64(ks.generations[older].byID.Len()))
+	}
+	return digest
 }
 
 // The state keeps sums of these digests. A sum does not depend on the order of

@@ -38,6 +38,14 @@
 // A refusal is a [Result], not an error. [Command.Check] keeps malformed commands
 // out of the log, and [State.Check] states the invariants for tests.
 //
+// # Redis keys
+//
+// The leader runs Redis commands and scripts on a draft of the next entry, from
+// [State.Draft], and the entry logs their effects. Effects apply before anything
+// else in their entry, whole and outside its budget, so they meet the state on
+// which they were drafted. A string or a hash holds the lock of its name through
+// a claim of its own, which is how the two protocols exclude each other.
+//
 // # Snapshots
 //
 // [State.BeginSnapshot] copies the state in short slices while entries go on
@@ -50,7 +58,8 @@
 // after an upgrade. Anything that changes what an entry does, even how work is
 // counted, needs a new format. The logs in testdata/format1 pin the rules of
 // format 1. A cluster switches to format 2 with its first entry in that format:
-// see [Entry.Format]. Permits, changes and a token floor in every term need it.
+// see [Entry.Format]. Permits, changes, Redis keys and a token floor in every term
+// need it.
 //
 // The package exists for the Picket server. Most programs need only api, client
 // and fencing, but what a release has exported here keeps working.

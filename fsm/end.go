@@ -28,6 +28,8 @@ func (s *State) endIfOverdue(c *claim) bool {
 	switch {
 	case !ok || !s.due(at):
 		return false
+	case c.phase == forKey:
+		s.endKey(c, cause{how: outcomeExpired})
 	case c.phase == inMinHold:
 		s.endMinHold(c, cause{})
 	case c.phase == waiting && at == c.until:
@@ -72,6 +74,7 @@ func (s *State) end(c *claim, why cause) {
 	}
 	s.record(c, ev)
 	s.discard(c)
+	s.announceFree(c)
 }
 
 // endMinHold ends the minimum hold of a claim that has already ended.
@@ -80,6 +83,7 @@ func (s *State) endMinHold(c *claim, why cause) {
 	delete(s.minHolds, c)
 	s.record(c, event{kind: eventFreed, cause: why, took: s.now - c.began})
 	s.discard(c)
+	s.announceFree(c)
 }
 
 func (s *State) release(cmd *Command) Result {
@@ -128,9 +132,12 @@ func (s *State) revokeToken(cmd *Command) (found bool) {
 			continue
 		}
 		found = true
-		if c.phase == inMinHold {
+		switch c.phase {
+		case forKey:
+			s.endKey(c, why)
+		case inMinHold:
 			s.endMinHold(c, why)
-		} else {
+		default:
 			s.end(c, why)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/keyspace"
 )
 
 // Entry is one record of the replicated log. It carries everything that
@@ -44,6 +45,9 @@ type Entry struct {
 	// the size of the claims and sessions. KeyShare divides MaxBytes and MaxClaims
 	// among keys: a key may have at most this many times what it leaves free.
 	MaxBytes, KeyShare int
+
+	// effects is what Redis commands did on the leader, or nil. State.Draft sets it.
+	effects *effects
 }
 
 // Op says what a Command does. The numbers are stored: never change one.
@@ -169,4 +173,10 @@ type Output struct {
 	// Settled lists the waits that ended, some perhaps begun by this entry.
 	Settled         []Settlement
 	SessionsExpired int
+
+	// Published lists the messages for Redis subscribers, in order.
+	Published []keyspace.Message
+	// DraftRefused says that the entry's Redis effects do not fit the state, so none
+	// of them applied and their replies are void. Its commands ran as usual.
+	DraftRefused bool
 }

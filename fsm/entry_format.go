@@ -13,6 +13,9 @@ const entryHeader = 5
 // must have passed Check for the entry's format.
 func (e *Entry) Encode() []byte {
 	size := 64
+	if e.effects != nil {
+		size += e.effects.bytes
+	}
 	for i := range e.Commands {
 		size += e.Commands[i].Size()
 	}
@@ -71,6 +74,12 @@ func (c *codec) entry(e *Entry) {
 		optionalNumber(c, 1, &e.Digest)
 		optionalNumber(c, 2, &e.MaxBytes)
 		optionalNumber(c, 3, &e.KeyShare)
+	}
+	if c.optional(4, e.effects != nil) {
+		if c.reading {
+			e.effects = new(effects)
+		}
+		c.effects(e.effects)
 	}
 	c.endRecord()
 }

@@ -37,6 +37,7 @@ type event struct {
 	cause
 	kind        eventKind
 	shared      bool
+	redis       bool
 	permits     int32
 	wall        int64
 	token       uint64
@@ -102,7 +103,7 @@ func (s *State) record(c *claim, e event) {
 	e.wall, e.token, e.shared, e.permits = s.entry.Wall, c.token, c.shared, c.permits
 	e.locks, e.label, e.owner = c.names(), c.label, c.ownerName()
 	if s.format >= 2 {
-		e.key = c.key
+		e.key, e.redis = c.key, c.phase == forKey
 	}
 	s.history.add(&e)
 	for s.format >= 2 && s.history.names > maxEventNames {
@@ -170,7 +171,7 @@ func (e *event) view(revision uint64) api.Event {
 	v := api.Event{
 		Revision: revision, Type: eventTypes[e.kind], Time: wallTime(e.wall),
 		Locks: e.locks, Mode: modeOf(e.shared), Token: e.token, Label: e.label, Owner: e.owner, Key: e.key,
-		MinHoldLeftMs: e.minHoldLeft.Milliseconds(), Revocation: e.revocation, Permits: shownPermits(e.permits),
+		MinHoldLeftMs: e.minHoldLeft.Milliseconds(), Revocation: e.revocation, Permits: shownPermits(e.permits), Redis: e.redis,
 	}
 	if e.kind == eventGranted || e.kind == eventLeft {
 		v.WaitedMs = e.took.Milliseconds()

@@ -64,6 +64,9 @@ func (s *State) busy(l *lock) *api.Error {
 }
 
 func (c *claim) displayName() string {
+	if c.phase == forKey {
+		return "a " + keyLabel
+	}
 	if c.label == "" {
 		return fmt.Sprintf("token %d", c.token)
 	}

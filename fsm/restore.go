@@ -22,6 +22,7 @@ func Restore(r io.Reader) (*State, error) {
 	h := snapshotHeader{counters: counters{format: f.format}}
 	f.next().header(&h)
 	s.counters, s.history.revision = h.counters, h.revision-uint64(h.events)
+	s.keyspace.keyspaceCounters = h.keyspace.keyspaceCounters
 	s.claims = make(map[string]*claim, min(max(h.claims, 0), maxPresized))
 	for _, part := range []struct {
 		count int
@@ -29,6 +30,9 @@ func Restore(r io.Reader) (*State, error) {
 	}{
 		{h.sessions, s.restoreSession}, {h.locks, s.restoreLock}, {h.claims, s.restoreClaim},
 		{h.dirty, s.restoreDirty}, {h.buckets, s.restoreBucket}, {h.events, s.restoreEvent},
+		{h.keyspace.keys, s.restoreKey}, {h.keyspace.scripts, s.restoreScript},
+		{h.keyspace.connections[recent], s.keyspace.generations[recent].restore},
+		{h.keyspace.connections[older], s.keyspace.generations[older].restore},
 	} {
 		for i := 0; i < part.count && f.err == nil; i++ {
 			part.read(f.next())

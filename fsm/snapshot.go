@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 )
 
@@ -17,6 +18,7 @@ type Snapshot struct {
 	dirty    []string
 	buckets  []bucket
 	events   []*event
+	keyspace keyspaceCopy
 
 	copier *copier // nil unless it comes from BeginSnapshot
 }
@@ -54,11 +56,17 @@ func (s *State) Snapshot() *Snapshot {
 		}
 		return true
 	})
+	for i, g := range s.keyspace.generations {
+		snap.keyspace.connections[i] = slices.Values(g.byID.Values())
+	}
+	for _, k := range s.keyspace.keys {
+		snap.keyspace.keys = append(snap.keyspace.keys, k.record())
+	}
 	return snap
 }
 
-// newSnapshot returns a snapshot without its sessions, locks and claims. It
-// shares the tombstones and the events, which are only ever appended to.
+// newSnapshot returns a snapshot without its sessions, locks, claims, Redis keys and
+// connections. It shares the tombstones and the events, which are only ever appended to.
 func (s *State) newSnapshot() *Snapshot {
 	snap := &Snapshot{buckets: s.tombstones.copyBuckets(), events: s.history.events}
 	for _, l := range s.dirty {
@@ -68,8 +76,10 @@ func (s *State) newSnapshot() *Snapshot {
 	}
 	snap.header = snapshotHeader{
 		s.counters, s.history.revision,
-		s.sessions.Len(), s.locks.Len(), s.holders + s.waiters, len(snap.dirty), len(snap.buckets), len(snap.events),
+		s.sessions.Len(), s.locks.Len(), s.holders + s.waiters - len(s.keyspace.keys), len(snap.dirty), len(snap.buckets), len(snap.events),
+		s.keyspace.header(),
 	}
+	snap.keyspace.scripts = slices.Collect(maps.Values(s.keyspace.scripts))
 	return snap
 }
 
@@ -77,12 +87,13 @@ func (snap *Snapshot) allocate() {
 	snap.sessions = make([]sessionCopy, 0, snap.header.sessions)
 	snap.locks = make([]lockCopy, 0, snap.header.locks)
 	snap.claims = make([]claimCopy, 0, snap.header.claims)
+	snap.keyspace.keys = make([]keyRecord, 0, snap.header.keyspace.keys)
 }
 
 // copyClaims copies each claim once, under the first of its locks.
 func (snap *Snapshot) copyClaims(l *lock, set *claimSet) {
 	for c := range set.from(nil) {
-		if c.locks[0] == l {
+		if c.locks[0] == l && c.phase != forKey {
 			snap.claims = append(snap.claims, claimCopy{c, c.arrival, c.progress})
 		}
 	}
@@ -94,7 +105,8 @@ func (snap *Snapshot) WriteTo(w io.Writer) (int64, error) {
 		snap.copier.copyInto(snap)
 	}
 	// A snapshot that cannot be restored must not replace the log.
-	if h := &snap.header; len(snap.sessions) != h.sessions || len(snap.locks) != h.locks || len(snap.claims) != h.claims {
+	if h := &snap.header; len(snap.sessions) != h.sessions || len(snap.locks) != h.locks || len(snap.claims) != h.claims ||
+		len(snap.keyspace.keys) != h.keyspace.keys {
 		return 0, errors.New("the snapshot is incomplete, or was closed before it was written")
 	}
 	f := frameWriter{codec: codec{format: snap.header.format}, w: w}
@@ -124,6 +136,7 @@ func (snap *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	for _, e := range snap.events {
 		f.next().event(e)
 	}
+	snap.keyspace.write(&f)
 	f.flush()
 	return f.written, f.err
 }

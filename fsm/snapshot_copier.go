@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"maps"
 	"runtime"
 	"slices"
 )
@@ -19,18 +20,19 @@ type locker interface {
 // copier copies a state as it was at one moment, while entries go on changing it.
 // It walks the live state, and then replaces what has changed by the saved values.
 //
-// Invariant: while a copier is open, no claim, session or lock is changed or
-// removed until saveClaim, saveSession or saveLock has seen it. So whatever is
-// not saved is unchanged, and is still there for the walk to find.
+// Invariant: while a copier is open, no claim, session, lock or Redis key is changed
+// or removed until saveClaim, saveSession, saveLock or saveKey has seen it. So whatever
+// is not saved is unchanged, and is still there for the walk to find.
 type copier struct {
 	state *State
-	mu    locker // guards state, and the three maps until closed
-	// Claims and sessions with a later arrival are not in the snapshot.
+	mu    locker // guards state, and the maps until closed
+	// Claims, sessions and keys with a later arrival are not in the snapshot.
 	lastArrival uint64
 
 	claims   map[*claim]progress
 	sessions map[*session]sessionRecord
-	locks    map[string]uint64 // the revision; zero if the lock did not exist
+	locks    map[string]uint64    // the revision; zero if the lock did not exist
+	keys     map[uint64]keyRecord // by arrival
 
 	slice, visited int
 	closed         bool
@@ -47,6 +49,10 @@ func (s *State) BeginSnapshot(mu locker) *Snapshot {
 	snap.copier = &copier{
 		state: s, mu: mu, lastArrival: s.lastArrival, slice: copySlice,
 		claims: map[*claim]progress{}, sessions: map[*session]sessionRecord{}, locks: map[string]uint64{},
+		keys: map[uint64]keyRecord{},
+	}
+	for i, g := range s.keyspace.generations {
+		snap.keyspace.connections[i] = g.frozen()
 	}
 	s.copiers = append(s.copiers, snap.copier)
 	return snap
@@ -83,8 +89,17 @@ func (s *State) saveSession(sess *session) {
 	}
 }
 
-// saveLock is called for each event. That covers a lock's whole life: the step
-// that creates or removes one records an event on it, and a new lock has revision zero.
+func (s *State) saveKey(k *redisKey) {
+	for _, cp := range s.copiers {
+		if _, saved := cp.keys[k.arrival]; !saved && k.arrival <= cp.lastArrival {
+			cp.keys[k.arrival] = k.record()
+		}
+	}
+}
+
+// saveLock is called for each event, and for each that a helper key leaves out. That
+// covers a lock's whole life: the step that creates or removes one has an event, and
+// a new lock has revision zero.
 func (s *State) saveLock(l *lock) {
 	for _, cp := range s.copiers {
 		if _, saved := cp.locks[l.name]; !saved {
@@ -104,7 +119,7 @@ func (cp *copier) copyInto(snap *Snapshot) {
 		}
 	})
 	walkTree(cp, cp.state.locks.Ascend, func(l *lock) {
-		if l.revision <= snap.header.revision {
+		if _, saved := cp.locks[l.name]; !saved {
 			snap.locks = append(snap.locks, lockCopy{l.name, l.revision})
 		}
 	})
@@ -121,6 +136,13 @@ func (cp *copier) pause() {
 	cp.mu.Lock()
 }
 
+// step counts one record, and pauses at the end of a slice.
+func (cp *copier) step() {
+	if cp.visited++; cp.visited >= cp.slice {
+		cp.pause()
+	}
+}
+
 // walkClaims relies on the language's promise that a range over a map yields, once,
 // every entry that is there throughout, however the map changes meanwhile.
 func (cp *copier) walkClaims(snap *Snapshot) {
@@ -128,15 +150,19 @@ func (cp *copier) walkClaims(snap *Snapshot) {
 		if c.arrival <= cp.lastArrival {
 			snap.claims = append(snap.claims, claimCopy{c, c.arrival, c.progress})
 		}
-		if cp.visited++; cp.visited >= cp.slice {
-			cp.pause()
-		}
+		cp.step()
 	}
 	for _, c := range cp.state.claims {
 		visit(c)
 	}
 	for c := range cp.state.minHolds {
 		visit(c)
+	}
+	for _, k := range cp.state.keyspace.keys {
+		if k.arrival <= cp.lastArrival {
+			snap.keyspace.keys = append(snap.keyspace.keys, k.record())
+		}
+		cp.step()
 	}
 }
 
@@ -167,6 +193,12 @@ func (cp *copier) putBackSaved(snap *Snapshot) {
 	for c, old := range cp.claims {
 		snap.claims = append(snap.claims, claimCopy{c, c.arrival, old})
 	}
+
+	keys := slices.DeleteFunc(snap.keyspace.keys, func(k keyRecord) bool {
+		_, saved := cp.keys[k.arrival]
+		return saved
+	})
+	snap.keyspace.keys = slices.AppendSeq(keys, maps.Values(cp.keys))
 
 	savedSessions := map[uint64]bool{}
 	for sess := range cp.sessions {

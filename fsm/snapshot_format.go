@@ -10,7 +10,8 @@ import (
 
 // A snapshot is its format version, then frames: a length, a CRC-32C, and
 // whole records. The records are a header, then as many sessions, locks,
-// claims, dirty locks, buckets of ended ids and events as the header says.
+// claims, dirty locks, buckets of ended ids, events, Redis keys, scripts and
+// connections as the header says.
 const (
 	frameHeader = 8
 	frameTarget = 256 << 10
@@ -21,6 +22,7 @@ type snapshotHeader struct {
 	counters
 	revision                                        uint64
 	sessions, locks, claims, dirty, buckets, events int
+	keyspace                                        keyspaceHeader
 }
 
 // claimLinks names what a claim points to.
@@ -38,6 +40,9 @@ func (c *codec) header(h *snapshotHeader) {
 	number(c, &h.revision)
 	for _, count := range []*int{&h.sessions, &h.locks, &h.claims, &h.dirty, &h.buckets, &h.events} {
 		number(c, count)
+	}
+	if c.optional(1, h.keyspace != keyspaceHeader{}) {
+		c.keyspaceHeader(&h.keyspace)
 	}
 	c.endRecord()
 }
@@ -139,6 +144,7 @@ func (c *codec) event(e *event) {
 	if c.optional(2, e.key != "") {
 		c.text(&e.key)
 	}
+	c.optionalFlag(3, &e.redis)
 	c.endRecord()
 }
 

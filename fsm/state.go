@@ -30,12 +30,13 @@ type State struct {
 	dirty      []*lock
 	tombstones tombstoneTable
 	history    history
+	keyspace   keyStore
 
 	// These are derived from the fields above, so a snapshot leaves them out.
 	deadlines      deadlines
 	contention     contention
 	connected      map[*claim]struct{} // waiters outside a session with a request open
-	holders        int                 // with ended claims in a minimum hold
+	holders        int                 // with ended claims in a minimum hold, and Redis keys
 	waiters        int
 	claimSum       uint64 // of each claim's digest
 	ledger         ledger
@@ -68,8 +69,9 @@ func New() *State {
 		claims:     map[string]*claim{},
 		minHolds:   map[*claim]struct{}{},
 		connected:  map[*claim]struct{}{},
+		keyspace:   newKeyStore(),
 		tombstones: tombstoneTable{index: map[uint64]ending{}, byKey: map[string]*keyTombstones{}},
-		ledger:     ledger{byKey: map[string]usage{}},
+		ledger:     newLedger(),
 	}
 }
 

@@ -29,6 +29,8 @@ type ledger struct {
 	byKey map[string]usage
 }
 
+func newLedger() ledger { return ledger{byKey: map[string]usage{}} }
+
 // charge adds to a key's usage if sign is 1, and takes from it if sign is -1.
 func (l *ledger) charge(key string, amount usage, sign int) {
 	l.total.add(amount, sign)
@@ -67,7 +69,15 @@ func (s *State) checkQuota(c *claim, cmd *Command) *api.Error {
 	if s.format < 2 || cmd.ClaimQuota == 0 || c.key != cmd.Caller.Key || s.ledger.byKey[c.key].claims < cmd.ClaimQuota {
 		return nil
 	}
-	err := overloaded("the key %s has its quota of %d claims", c.key, cmd.ClaimQuota)
+	return pastClaimQuota(c.key, cmd.ClaimQuota)
+}
+
+func pastMaxClaims(limit int) *api.Error {
+	return overloaded("the cluster has its limit of %d claims (--max-claims)", limit)
+}
+
+func pastClaimQuota(key string, quota int) *api.Error {
+	err := overloaded("the key %s has its quota of %d claims", key, quota)
 	err.Quota = api.QuotaClaims
 	return err
 }
@@ -78,18 +88,24 @@ func (s *State) checkGrowth(key string, more usage) *api.Error {
 	if s.format < 2 {
 		return nil
 	}
-	e, total, own := s.entry, s.ledger.total, s.ledger.byKey[key]
-	pastShare := func(own, total, more, limit int) bool {
-		return e.KeyShare > 0 && limit > 0 && more > 0 && own > 0 && own+more > e.KeyShare*(limit-total-more)
-	}
+	return s.entry.checkGrowth(key, s.ledger.byKey[key], s.ledger.total, more)
+}
+
+// pastShare reports whether a key that has own, of a used total, would pass its
+// share of a limit if it took more.
+func (e *Entry) pastShare(own, total, more, limit int) bool {
+	return e.KeyShare > 0 && limit > 0 && more > 0 && own > 0 && own+more > e.KeyShare*(limit-total-more)
+}
+
+func (e *Entry) checkGrowth(key string, own, total, more usage) *api.Error {
 	switch {
 	case e.MaxBytes > 0 && more.bytes > 0 && total.bytes+more.bytes > e.MaxBytes:
 		return overloaded("the cluster's claims and sessions have their limit of %d bytes (--max-state-bytes)", e.MaxBytes)
-	case pastShare(own.bytes, total.bytes, more.bytes, e.MaxBytes):
+	case e.pastShare(own.bytes, total.bytes, more.bytes, e.MaxBytes):
 		return overloaded("the key %s has its share of the cluster's %d bytes of state (--max-state-bytes)", key, e.MaxBytes)
-	case pastShare(own.claims, total.claims, more.claims, e.MaxClaims):
+	case e.pastShare(own.claims, total.claims, more.claims, e.MaxClaims):
 		return overloaded("the key %s has its share of the cluster's %d claims (--max-claims)", key, e.MaxClaims)
-	case pastShare(own.sessions, total.sessions, more.sessions, e.MaxClaims):
+	case e.pastShare(own.sessions, total.sessions, more.sessions, e.MaxClaims):
 		return overloaded("the key %s has its share of the cluster's %d sessions (--max-claims)", key, e.MaxClaims)
 	}
 	return nil

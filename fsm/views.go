@@ -8,7 +8,8 @@ import (
 )
 
 // Views show a lease as live until an entry ends it, even if it is overdue. A
-// renewal can still extend it, so a view must not report it as ended.
+// renewal can still extend it, so a view must not report it as ended. Nothing
+// extends a Redis key that is due, so its token does not validate.
 
 const (
 	claimsInView = 1000
@@ -40,7 +41,7 @@ func (s *State) Stats() Stats {
 // Validate says in which mode a token holds a lock, or that it does not.
 func (s *State) Validate(name string, token uint64) (*api.Validity, *api.Error) {
 	if l, ok := s.locks.Get(name); ok {
-		if c := l.holder(token); c != nil && c.phase == holding {
+		if c := l.holder(token); c != nil && (c.phase == holding || c.phase == forKey && !keyIsDue(c.until, s.now)) {
 			return &api.Validity{Valid: true, Mode: modeOf(l.exclusives == 0)}, nil
 		}
 	}
@@ -57,18 +58,23 @@ func (s *State) Lock(name string) api.LockView {
 }
 
 // Locks lists up to limit locks after a name, under the prefixes. These must
-// be sorted, and none may begin with another. A page of large claims ends early.
+// be sorted, and none may begin with another. A page of large claims ends early, as
+// does one that passes over many helper keys.
 func (s *State) Locks(prefixes []string, after string, limit int) api.LockPage {
-	page, bytes := api.LockPage{Locks: []api.LockView{}}, 0
+	page, bytes, last := api.LockPage{Locks: []api.LockView{}}, 0, ""
 	for _, prefix := range prefixes {
 		s.locks.Ascend(max(prefix, after), func(name string, l *lock) bool {
 			switch {
 			case !strings.HasPrefix(name, prefix):
 				return false
 			case len(page.Locks) == limit || bytes >= pageBytes:
-				page.Next = page.Locks[len(page.Locks)-1].Name
+				page.Next = last
 				return false
-			case name != after:
+			case name == after:
+			case l.onlyHelper():
+				last, bytes = name, bytes+itemBytes
+			default:
+				last = name
 				page.Locks = append(page.Locks, s.lockView(l, claimsInPage))
 				bytes += viewBytes(&page.Locks[len(page.Locks)-1])
 			}
@@ -118,6 +124,7 @@ func (s *State) holderViews(l *lock, most int) []api.Holder {
 		v := api.Holder{
 			Token: c.token, Mode: modeOf(c.shared), Label: c.label, Owner: c.ownerName(), Key: c.key, Limit: int64(c.limit),
 			Since: wallTime(c.beganWall), LeaseMs: s.msUntil(c.leaseEnd()), Ended: c.phase == inMinHold, Permits: shownPermits(c.permits),
+			Redis: c.phase == forKey, NoExpiry: c.phase == forKey && c.until == 0,
 		}
 		if !v.Ended {
 			v.Value = c.value

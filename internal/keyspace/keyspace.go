@@ -4,7 +4,11 @@
 // or a script.
 package keyspace
 
-import "time"
+import (
+	"time"
+
+	"github.com/picketlock/picket/api"
+)
 
 // Databases is the number of Redis databases.
 const Databases = 16
@@ -26,6 +30,9 @@ const (
 	List      Kind = 3 // the elements, from the head
 	SortedSet Kind = 4 // member, score, member, score, by score and then member
 )
+
+// HoldsLock reports whether a key of this kind holds the lock of its name.
+func (k Kind) HoldsLock() bool { return k == String || k == Hash }
 
 // Value is what a key holds. Items is never empty, and is shared: a change needs
 // a new slice.
@@ -53,6 +60,7 @@ const KeepTTL time.Duration = -1
 // Draft is the keyspace as it will be after the effects drafted so far. Time stands
 // still in it, at the time of the entry. A method that returns an error has changed
 // nothing, and the error is an *api.Error. No method changes a Native record.
+// Changes are allowed only within Atomically.
 type Draft interface {
 	// Get fails if the key's name is not allowed.
 	Get(Key) (Record, error)
@@ -68,6 +76,8 @@ type Draft interface {
 	// Script returns the source of a loaded script, by its SHA-1 in lower-case hex.
 	Script(sha string) (source string, ok bool)
 	LoadScript(sha, source string) error
+	// FlushScripts unloads every script, whoever loaded it.
+	FlushScripts() error
 
 	// ReserveToken returns the token that the key will get if it is created within
 	// the same call of Atomically. If it is not, nobody ever gets that token.
@@ -79,12 +89,43 @@ type Draft interface {
 	Atomically(run func() error) error
 }
 
+// EntryDraft is the Draft of one log entry, as the leader sees it. It reads the
+// applied state, so no entry may apply while it is in use.
+type EntryDraft interface {
+	Draft
+
+	// Once calls run, which runs the batch's commands on this draft and returns their
+	// replies. If the batch has run before, Once returns the replies of that time.
+	// Neither replies nor refusal may reach the caller before the entry has applied.
+	//
+	// After the refusal outcome_unknown, the batch may have taken effect earlier.
+	// After any other, this call has not run it.
+	Once(caller Caller, batch *Batch, run func() (replies []string)) ([]string, *api.Error)
+
+	// Full reports whether further batches should be left to the next entry.
+	Full() bool
+}
+
+// Caller is the API key that sent a batch. With keys off, it is zero.
+type Caller struct {
+	Key string
+	// ClaimQuota is the most claims and Redis keys that Key may have, or zero.
+	ClaimQuota int
+}
+
+// Message is one published message.
+type Message struct{ Channel, Text string }
+
 // Batch is the commands that one connection sent in a row. A batch takes effect
 // once, however often it is submitted.
 type Batch struct {
 	// Conn is the connection's random id, and Seq numbers its batches from 1.
 	Conn string
 	Seq  uint64
+	// Since is the cluster time that the connection's node had applied before it first
+	// submitted the batch. It must stay the same when the batch is submitted again.
+	// It tells a new connection from one whose record has been dropped.
+	Since time.Duration
 
 	DB    uint8
 	RESP3 bool

@@ -25,7 +25,7 @@ const (
 // server → httpapi → service → raft → fsm → api. Test files are not checked.
 var mayImport = map[string]string{
 	"api": "",
-	"fsm": "api github.com/tidwall/btree",
+	"fsm": "api internal/keyspace github.com/tidwall/btree",
 
 	"raft/...":          "api fsm raft/internal/... internal/failpoint internal/boltcheck " + utilities + hashicorp + bbolt + prometheus + xSync + xSys + xText,
 	"internal/service":  "api fsm raft internal/keys internal/activity internal/keyspace internal/rediscmd internal/redislog golang.org/x/time/rate golang.org/x/sync/semaphore " + utilities + prometheus,
@@ -51,7 +51,7 @@ var mayImport = map[string]string{
 	"internal/load/picketload": "client internal/load",
 
 	"internal/boltcheck": "",
-	"internal/keyspace":  "",
+	"internal/keyspace":  "api",
 	"internal/certs":     "internal/reload",
 	"internal/clock":     xSys,
 	"internal/connlimit": xSync,

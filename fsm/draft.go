@@ -1,0 +1,252 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/keyspace"
+)
+
+// maxKeyTTL keeps a deadline from overflowing. A longer TTL is cut to it.
+const maxKeyTTL = 200 * 365 * 24 * time.Hour
+
+// draft implements keyspace.EntryDraft. This file has what commands call, and
+// draft_batch.go how a batch runs once and within the limits.
+type draft struct {
+	overlay
+	entry *Entry
+	fx    effects
+
+	scripts     map[string]script // loaded in this draft
+	flushed     bool              // the state's scripts are gone
+	connections map[string]*connection
+	// These are what the draft adds to the state's ledgers, or takes from them.
+	keyGrowth, connectionGrowth ledger
+	work                        int
+
+	caller  keyspace.Caller
+	inBatch bool
+	command *atomicCommand // nil outside Atomically
+}
+
+// Draft returns the keyspace as the entry will find it, and adds to the entry
+// whatever is drafted. It is for the Picket server alone. The entry must be the next to
+// apply, with its Time, Format and limits set. Any earlier draft of it is dropped.
+func (s *State) Draft(e *Entry) keyspace.EntryDraft {
+	now := max(s.now, e.Time)
+	e.effects = nil
+	return &draft{
+		overlay: newOverlay(s, now, 0), entry: e,
+		fx:          effects{batches: s.keyspace.batches, firstToken: s.lastToken, now: now, lastToken: s.lastToken},
+		connections: map[string]*connection{}, keyGrowth: newLedger(), connectionGrowth: newLedger(),
+	}
+}
+
+// lookUp returns the live key, or an empty record with its lock's name.
+func (d *draft) lookUp(key keyspace.Key) (keyRecord, error) {
+	if err := key.Check(); err != nil {
+		return keyRecord{}, err
+	}
+	return d.live(key.LockName()), nil
+}
+
+func (d *draft) Get(key keyspace.Key) (keyspace.Record, error) {
+	r, err := d.lookUp(key)
+	switch {
+	case err != nil:
+		return keyspace.Record{}, err
+	case r.exists():
+		return keyspace.Record{Value: r.content, TTL: max(r.until-d.now, 0), Token: r.token}, nil
+	}
+	if left, taken := d.state.takenNatively(r.name, d.now); taken {
+		return keyspace.Record{Native: true, TTL: left}, nil
+	}
+	return keyspace.Record{}, nil
+}
+
+func (d *draft) Put(key keyspace.Key, value keyspace.Value, ttl time.Duration) error {
+	old, err := d.lookUp(key)
+	if err != nil {
+		return err
+	}
+	if err := checkValue(value); err != nil {
+		return err
+	}
+	next := keyRecord{name: old.name, key: d.caller.Key, content: value, until: d.deadline(&old, ttl)}
+	if old.content.Kind == value.Kind && (value.Kind != keyspace.String || old.content.Items[0] == value.Items[0]) {
+		return d.edit(&old, value.Items, next.until, ttl > 0)
+	}
+	if !old.exists() || (old.token == 0 && value.Kind.HoldsLock()) {
+		if _, taken := d.state.takenNatively(old.name, d.now); taken {
+			return &api.Error{Code: api.CodeBusy, Lock: old.name, Message: "the lock " + old.name + " is taken by a native claim, a waiter or the hold-off"}
+		}
+	}
+	if value.Kind.HoldsLock() {
+		if next.token, err = d.reserve(old.name); err != nil {
+			return err
+		}
+		delete(d.command.reserved, old.name)
+	}
+	return d.change(&next, effect{
+		op: opCreate, name: next.name, key: next.key, kind: value.Kind,
+		token: next.token, replaces: old.token, until: next.until, items: value.Items,
+	})
+}
+
+func (d *draft) deadline(old *keyRecord, ttl time.Duration) time.Duration {
+	switch {
+	case ttl < 0: // KeepTTL
+		return old.until
+	case ttl == 0:
+		return 0
+	}
+	return d.now + min(ttl, maxKeyTTL)
+}
+
+// edit logs only the items between the common prefix and the common suffix.
+func (d *draft) edit(old *keyRecord, items []string, until time.Duration, extends bool) error {
+	was, head, tail := old.content.Items, 0, 0
+	for head < min(len(was), len(items)) && was[head] == items[head] {
+		head++
+	}
+	for head+tail < min(len(was), len(items)) && was[len(was)-1-tail] == items[len(items)-1-tail] {
+		tail++
+	}
+	next := *old
+	next.content.Items, next.until = items, until
+	err := d.change(&next, effect{op: opEdit, name: old.name, token: old.token, until: until, head: head, tail: tail, items: items[head : len(items)-tail]})
+	if err == nil && extends {
+		d.command.keptUp(old.name, d.now)
+	}
+	return err
+}
+
+func (d *draft) existing(key keyspace.Key) (keyRecord, error) {
+	r, err := d.lookUp(key)
+	if err == nil && !r.exists() {
+		return r, invalid("key", fmt.Sprintf("there is no key %q", key.Name))
+	}
+	return r, err
+}
+
+func (d *draft) Expire(key keyspace.Key, ttl time.Duration) error {
+	old, err := d.existing(key)
+	if err != nil {
+		return err
+	}
+	return d.edit(&old, old.content.Items, d.deadline(&old, ttl), ttl > 0)
+}
+
+func (d *draft) Delete(key keyspace.Key) error {
+	old, err := d.existing(key)
+	if err == nil {
+		err = d.change(&keyRecord{name: old.name}, effect{op: opDelete, name: old.name, token: old.token})
+	}
+	if err == nil {
+		d.command.keptUp(old.name, d.now)
+	}
+	return err
+}
+
+// change drafts an effect, after which the key is next.
+func (d *draft) change(next *keyRecord, e effect) error {
+	old := d.stored(next.name)
+	if err := d.add(&e, max(len(old.content.Items), len(next.content.Items))); err != nil {
+		return err
+	}
+	d.command.changes = append(d.command.changes, keyChange{old, next})
+	d.replace(&old, next)
+	return nil
+}
+
+func (d *draft) replace(old, next *keyRecord) {
+	d.keyGrowth.charge(old.key, old.usage(), -1)
+	d.keyGrowth.charge(next.key, next.usage(), 1)
+	d.changed[next.name] = next
+}
+
+func (d *draft) ReserveToken(key keyspace.Key) (uint64, error) {
+	if err := key.Check(); err != nil {
+		return 0, err
+	}
+	token, err := d.reserve(key.LockName())
+	if err == nil {
+		if d.command.reserved == nil {
+			d.command.reserved = map[string]uint64{}
+		}
+		d.command.reserved[key.LockName()] = token
+	}
+	return token, err
+}
+
+// reserve returns the token for the next grant of a lock. The entry logs the counter,
+// so a token that is never granted is never given to anybody else either.
+func (d *draft) reserve(name string) (uint64, error) {
+	if err := d.checkRoom(); err != nil {
+		return 0, err
+	}
+	if token, ok := d.command.reserved[name]; ok {
+		return token, nil
+	}
+	d.work++
+	d.fx.lastToken++
+	return d.fx.lastToken, nil
+}
+
+func (d *draft) Publish(channel, message string) error {
+	return d.add(&effect{op: opPublish, name: channel, text: message}, 0)
+}
+
+func (d *draft) Script(sha string) (source string, ok bool) {
+	sc, ok := d.scripts[sha]
+	if !ok && !d.flushed {
+		sc, ok = d.state.keyspace.scripts[sha]
+	}
+	return sc.source, ok
+}
+
+func (d *draft) LoadScript(sha, source string) error {
+	if _, ok := d.Script(sha); ok {
+		return nil
+	}
+	sc := script{sha, source, d.caller.Key}
+	if err := d.checkScriptRoom(sc); err != nil {
+		return err
+	}
+	return d.addScriptEffect(&effect{op: opLoadScript, name: sha, key: sc.key, text: source})
+}
+
+func (d *draft) FlushScripts() error { return d.addScriptEffect(&effect{op: opFlushScripts}) }
+
+func (d *draft) addScriptEffect(e *effect) error {
+	err := d.add(e, 0)
+	if err == nil {
+		d.replayScripts([]effect{*e})
+	}
+	return err
+}
+
+// replayScripts brings the draft's scripts in line with some effects.
+func (d *draft) replayScripts(steps []effect) {
+	for i := range steps {
+		if e := &steps[i]; e.op == opFlushScripts {
+			d.scripts, d.flushed = nil, true
+		} else if e.op == opLoadScript {
+			if d.scripts == nil {
+				d.scripts = map[string]script{}
+			}
+			d.scripts[e.name] = script{e.name, e.text, e.key}
+		}
+	}
+}
+
+// dropSteps takes back all but the first n effects, except for their changes to keys.
+func (d *draft) dropSteps(n int) {
+	touchedScripts := slices.ContainsFunc(d.fx.steps[n:], func(e effect) bool { return e.op >= opLoadScript })
+	if d.fx.steps = d.fx.steps[:n]; touchedScripts {
+		d.scripts, d.flushed = nil, false
+		d.replayScripts(d.fx.steps)
+	}
+}
