@@ -52,7 +52,7 @@ func (d *draft) Once(caller keyspace.Caller, batch *keyspace.Batch, run func() [
 	case batch.Seq == last.seq && (last.replies == nil || last.key != caller.Key):
 		return nil, mayHaveRun("their replies were not kept")
 	case batch.Seq == last.seq:
-		return last.replies, nil
+		return slices.Clone(last.replies), nil
 	}
 
 	d.caller, d.inBatch = caller, true
