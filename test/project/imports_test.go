@@ -38,6 +38,8 @@ var mayImport = map[string]string{
 	"internal/calljson": "api",
 	"internal/keys":     "api " + utilities + strictJSON,
 
+	"internal/rediscmd/...": "api internal/keys internal/keyspace internal/resp internal/rediscmd/... github.com/yuin/gopher-lua/...",
+
 	"client":             "api internal/calljson " + utilities,
 	"pickettest":         "client internal/server",
 	"fencing":            "api internal/boltcheck " + utilities + bbolt + xSync + xSys + xText,
