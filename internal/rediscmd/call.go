@@ -20,8 +20,13 @@ type call struct {
 	db     uint8
 	resp3  bool
 	// steps is the work that is left.
-	steps    int
-	inScript bool
+	steps int
+	// overhead is work that counts against the entry's budget alone.
+	overhead int
+
+	inScript, readOnly bool
+	// toLoad is a script that EVAL has run, and that is not loaded yet.
+	toLoad *compiledScript
 	// declared is a script's KEYS.
 	declared []string
 
@@ -146,6 +151,10 @@ func (c *call) splice(r *record, from, to int, items ...string) {
 	if !r.private {
 		c.steps -= len(r.Items)
 		r.Items, r.private = slices.Clone(r.Items), true
+	}
+	if from == 0 && len(items) == 0 { // a queue loses its head without moving
+		r.Items = r.Items[to:]
+		return
 	}
 	if len(items) != to-from {
 		c.steps -= (len(r.Items) - to) / movesPerStep

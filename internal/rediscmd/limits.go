@@ -14,7 +14,9 @@ const (
 
 	// maxSteps is the work of one command or script.
 	maxSteps = 250_000
-	maxTTL   = 100 * 365 * 24 * time.Hour
+	// maxCachedCompileSteps bounds the cache of compiled scripts, to about 16 MiB.
+	maxCachedCompileSteps = 2_000_000
+	maxTTL                = 100 * 365 * 24 * time.Hour
 )
 
 // What work costs, in steps.

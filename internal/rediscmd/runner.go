@@ -5,11 +5,14 @@ import (
 
 	"github.com/picketlock/picket/internal/keys"
 	"github.com/picketlock/picket/internal/keyspace"
+	"github.com/picketlock/picket/internal/rediscmd/sandbox"
 	"github.com/picketlock/picket/internal/resp"
 )
 
 // Runner runs commands. It is not safe for concurrent use.
 type Runner struct {
+	lua     sandbox.Interpreter
+	scripts scriptCache
 	// encoded is the reply to the command that ran last.
 	encoded []byte
 }
@@ -28,9 +31,10 @@ func (r *Runner) Run(draft keyspace.Draft, access Access, batch *keyspace.Batch,
 		if err := c.runCommand(words); err != nil {
 			r.encoded = errorReply(err).Append(r.encoded[:0], batch.RESP3)
 		}
+		c.loadEvaluated()
 		replies = append(replies, string(r.encoded))
 		size += len(r.encoded)
-		*budget -= maxSteps - c.steps + commandSteps
+		*budget -= commandSteps + min(maxSteps-c.steps, maxSteps) + c.overhead
 		if *budget <= 0 || size >= MaxBatchReplyBytes {
 			break
 		}

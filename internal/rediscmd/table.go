@@ -77,6 +77,12 @@ func init() {
 		"zrem":             {-3, writes, (*call).zrem},
 		"zremrangebyscore": {4, writes, (*call).zremRangeByScore},
 
+		"eval":       {-3, scripting, evaluate(fromSource, false)},
+		"eval_ro":    {-3, scripting, evaluate(fromSource, true)},
+		"evalsha":    {-3, scripting, evaluate(fromSHA, false)},
+		"evalsha_ro": {-3, scripting, evaluate(fromSHA, true)},
+		"script":     {-2, scripting, (*call).script},
+
 		"publish":      {3, writes, (*call).publish},
 		"picket.token": {3, reads, (*call).token},
 	}
