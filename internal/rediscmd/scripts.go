@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/picketlock/picket/internal/keys"
-	"github.com/picketlock/picket/internal/keyspace"
 	"github.com/picketlock/picket/internal/rediscmd/sandbox"
 	"github.com/picketlock/picket/internal/resp"
 )
@@ -31,8 +30,8 @@ type scriptCache struct {
 // compile takes its work from the entry's budget and not from the script's, so that
 // whether a script fits does not depend on the cache.
 func (c *call) compile(source string) (*compiledScript, error) {
-	if len(source) > keyspace.MaxScriptBytes {
-		return nil, fmt.Errorf("the script has %d bytes, and the limit is %d", len(source), keyspace.MaxScriptBytes)
+	if len(source) > (64 << 10) {
+		return nil, fmt.Errorf("the script has %d bytes, and the limit is %d", len(source), (64 << 10))
 	}
 	cache := &c.runner.scripts
 	c.overhead += len(source) / 256
