@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -66,10 +67,13 @@ func measure(ctx context.Context, o options) (failed error) {
 		if err != nil {
 			return err
 		}
+		lab.RedisPool = o.redisPool
+		began := time.Now()
 		err = errors.Join(runner{o, machine, lab}.run(ctx, step), lab.Close())
 		if ctx.Err() != nil {
 			return errors.New("interrupted; the finished steps are saved")
 		}
+		log.Printf("%s took %v", step, time.Since(began).Round(time.Second))
 		if err != nil {
 			log.Printf("%s failed: %v", step, err)
 			failed = errors.Join(failed, fmt.Errorf("%s: %w", step, err))

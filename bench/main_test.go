@@ -20,6 +20,7 @@ func TestBadArgumentsNameTheirCause(t *testing.T) {
 		"sock":                  `unknown step "sock"`,
 		"--systems consul":      `unknown system "consul"`,
 		"--systems redis,redis": "named twice",
+		"delay --systems redis": "the step delay needs",
 		"--rounds 0":            "--rounds",
 		"--waiters 9":           "--waiters",
 		"--soak 0":              "above zero",

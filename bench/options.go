@@ -13,13 +13,15 @@ import (
 
 	"github.com/picketlock/picket/bench/internal/compare"
 	"github.com/picketlock/picket/bench/internal/scale"
+	"github.com/picketlock/picket/bench/internal/system"
 )
 
 const usage = `Usage: go run . [flags] [STEP...]
 
-With no step, all of them run, in about 27 minutes.
+With no step, all of them run, in about half an hour.
 
   compare    the same workloads on each system
+  delay      the same again, with 1 ms between the nodes
   failover   the first grant after the leader is killed, or paused
   clients    the Java, Python and TypeScript clients against other libraries
   locks      a million held locks, and a restart
@@ -34,8 +36,13 @@ Flags:
 `
 
 var (
-	allSteps   = []string{"compare", "failover", "clients", "locks", "sessions", "waiters", "overload", "floods", "soak"}
-	allSystems = []string{"picket", "picket-http", "picket-five", "etcd", "zookeeper", "redlock", "redis", "mariadb"}
+	allSteps   = []string{"compare", "delay", "failover", "clients", "locks", "sessions", "waiters", "overload", "floods", "soak"}
+	allSystems = []string{
+		"picket", "picket-idle", "picket-redis", "picket-http", "picket-five",
+		"etcd", "zookeeper", "redlock", "redis", "redis-durable", "mariadb",
+	}
+	// linkedSystems are those that the step delay runs. A single server has no link to delay.
+	linkedSystems = []string{"picket", "picket-redis", "etcd", "zookeeper", "redlock", "redis-durable"}
 )
 
 type options struct {
@@ -45,6 +52,8 @@ type options struct {
 	picket, baseline         string
 	compare                  compare.Plan
 	scale                    scale.Plan
+	delay                    time.Duration
+	delayRounds, redisPool   int
 	trials                   int
 	locks, sessions, waiters int
 	overload, flood, soak    time.Duration
@@ -62,9 +71,12 @@ func parse(args []string) (o options, err error) {
 	flags.StringSliceVar(&o.systems, "systems", allSystems, "the systems to compare")
 	flags.StringSliceVar(&o.languages, "languages", allLanguages(), "the clients to compare")
 	flags.IntVar(&o.compare.Rounds, "rounds", 5, "runs of each workload on each system")
-	flags.DurationVar(&o.compare.Duration, "duration", 2*time.Second, "the measured time of each run")
-	flags.DurationVar(&o.compare.Warmup, "warmup", 500*time.Millisecond, "the time before each run")
+	flags.DurationVar(&o.compare.Duration, "duration", 1500*time.Millisecond, "the measured time of each run")
+	flags.DurationVar(&o.compare.Warmup, "warmup", 300*time.Millisecond, "the time before each run")
 	flags.DurationVar(&o.compare.Prime, "prime", time.Minute, "how long ZooKeeper works before the first round")
+	flags.IntVar(&o.redisPool, "redis-pool", system.DefaultRedisPool(), "redsync's connections to each server, in every system that it drives; the default is go-redis's")
+	flags.DurationVar(&o.delay, "delay", time.Millisecond, "what the step delay adds between two nodes, in each direction")
+	flags.IntVar(&o.delayRounds, "delay-rounds", 3, "--rounds for the step delay")
 	flags.IntVar(&o.trials, "trials", 9, "failovers of each kind; ZooKeeper gets a third as many")
 	flags.IntVar(&o.locks, "locks", 1_000_000, "held locks")
 	flags.IntVar(&o.sessions, "sessions", 100_000, "sessions")
@@ -92,15 +104,24 @@ func parse(args []string) (o options, err error) {
 }
 
 func (o options) check() error {
+	if err := errors.Join(checkNames("step", o.steps, allSteps), checkNames("system", o.systems, allSystems), checkNames("language", o.languages, allLanguages())); err != nil {
+		return err
+	}
 	switch {
-	case min(o.compare.Rounds, o.trials, len(o.systems)) < 1:
-		return errors.New("--rounds, --trials and --systems each need at least one")
+	case min(o.compare.Rounds, o.delayRounds, o.redisPool, o.trials, len(o.systems)) < 1:
+		return errors.New("--rounds, --delay-rounds, --redis-pool, --trials and --systems each need at least one")
+	case slices.Contains(o.steps, "delay") && len(o.delayedSystems()) == 0:
+		return fmt.Errorf("the step delay needs one of these in --systems: %s", strings.Join(linkedSystems, ", "))
 	case min(o.locks, o.sessions, o.waiters) < 10:
 		return errors.New("--locks, --sessions and --waiters must be at least 10, since a tenth is measured too")
-	case min(o.compare.Duration, o.compare.Warmup, o.compare.Prime, o.scale.SessionTTL, o.overload, o.flood, o.soak) <= 0:
+	case min(o.compare.Duration, o.compare.Warmup, o.compare.Prime, o.delay, o.scale.SessionTTL, o.overload, o.flood, o.soak) <= 0:
 		return errors.New("every time must be above zero")
 	}
-	return errors.Join(checkNames("step", o.steps, allSteps), checkNames("system", o.systems, allSystems), checkNames("language", o.languages, allLanguages()))
+	return nil
+}
+
+func (o options) delayedSystems() []string {
+	return slices.DeleteFunc(slices.Clone(o.systems), func(name string) bool { return !slices.Contains(linkedSystems, name) })
 }
 
 func checkNames(kind string, names, known []string) error {

@@ -27,6 +27,8 @@ func (r runner) run(ctx context.Context, step string) error {
 	switch step {
 	case "compare":
 		return save(r, step, func() (compare.Result, error) { return r.compareAll(ctx) })
+	case "delay":
+		return save(r, step, func() (compare.Delayed, error) { return r.compareDelayed(ctx) })
 	case "failover":
 		return save(r, step, func() ([]compare.Failover, error) { return r.failovers(ctx) })
 	case "clients":
@@ -69,14 +71,21 @@ func (r runner) start(ctx context.Context, name string) (system.System, error) {
 	return s, nil
 }
 
-func (r runner) compareAll(ctx context.Context) (compare.Result, error) {
-	var systems []system.System
-	for _, name := range r.systems {
+func (r runner) startAll(ctx context.Context, names []string) (systems []system.System, err error) {
+	for _, name := range names {
 		s, err := r.start(ctx, name)
 		if err != nil {
-			return compare.Result{}, err
+			return nil, err
 		}
 		systems = append(systems, s)
+	}
+	return systems, nil
+}
+
+func (r runner) compareAll(ctx context.Context) (compare.Result, error) {
+	systems, err := r.startAll(ctx, r.systems)
+	if err != nil {
+		return compare.Result{}, err
 	}
 	if r.baseline != "" {
 		baseline, err := system.NewBaseline(r.lab, r.baseline)
@@ -91,13 +100,32 @@ func (r runner) compareAll(ctx context.Context) (compare.Result, error) {
 	return compare.Run(ctx, systems, r.compare)
 }
 
+// compareDelayed is a step of its own, so that its servers and relays take no
+// processor time from the comparison without a delay.
+func (r runner) compareDelayed(ctx context.Context) (compare.Delayed, error) {
+	r.lab.Delay = r.delay
+	trip, err := r.lab.RoundTrip()
+	if err != nil {
+		return compare.Delayed{}, fmt.Errorf("time the relay: %w", err)
+	}
+	log.Printf("a round trip through the relay: p50 %v, p99 %v", trip.P50, trip.P99)
+	systems, err := r.startAll(ctx, r.delayedSystems())
+	if err != nil {
+		return compare.Delayed{}, err
+	}
+	plan := r.compare
+	plan.Rounds = r.delayRounds
+	result, err := compare.Run(ctx, systems, plan)
+	return compare.Delayed{Delay: r.delay, RoundTripP50: trip.P50, RoundTripP99: trip.P99, Result: result}, err
+}
+
 func (r runner) failovers(ctx context.Context) (results []compare.Failover, err error) {
 	for _, series := range []struct {
 		system   string
 		atLeader bool
 		trials   int
 	}{
-		{"picket", false, r.trials}, {"picket", true, r.trials}, {"etcd", false, r.trials},
+		{"picket", false, r.trials}, {"picket", true, r.trials}, {"picket-redis", false, r.trials}, {"etcd", false, r.trials},
 		{"zookeeper", false, (r.trials + 2) / 3}, // it takes ten seconds to miss a paused leader
 	} {
 		if !slices.Contains(r.systems, series.system) {

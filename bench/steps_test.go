@@ -42,7 +42,7 @@ func TestSlowEverySystemRunsEveryWorkload(t *testing.T) {
 		t.Errorf("got %d samples, want %d", len(samples), want)
 	}
 	for _, name := range []string{
-		system.NamePicket, system.NamePicketHTTP, system.NamePicketFive,
+		system.NamePicket, system.NamePicketHTTP, system.NamePicketFive, system.NamePicketRedis, system.NamePicketIdle, system.NameRedisDurable,
 		system.NameEtcd, system.NameZooKeeper, system.NameRedlock, system.NameRedis, system.NameMariaDB,
 	} {
 		if !slices.ContainsFunc(samples, func(s compare.Sample) bool { return s.System == name && s.Rate > 0 && s.ServerCPU > 0 }) {
@@ -51,10 +51,23 @@ func TestSlowEverySystemRunsEveryWorkload(t *testing.T) {
 	}
 }
 
+// A system that bypassed the relay, or did not wait for a replica, would answer sooner.
+func TestSlowEveryGrantCrossesTheDelayedLinks(t *testing.T) {
+	d := runSmall(t, "delay --delay 5ms --delay-rounds 1 --duration 400ms --warmup 100ms --prime 1ns").Delay.Result
+	if want := len(linkedSystems) * len(compare.Workloads()); len(d.Samples) != want || d.RoundTripP50 < 2*d.Delay {
+		t.Errorf("got %d samples, want %d, and a round trip of %v", len(d.Samples), want, d.RoundTripP50)
+	}
+	for _, s := range d.Samples {
+		if s.Workload.Callers == 1 && s.P50 < 2*d.Delay {
+			t.Errorf("%s granted in %v, with %v between nodes", s.System, s.P50, d.Delay)
+		}
+	}
+}
+
 func TestSlowFailoverIsTimed(t *testing.T) {
 	results := runSmall(t, "failover --trials 1").Failover.Result
-	if len(results) != 4 {
-		t.Errorf("got %d series, want 4", len(results))
+	if len(results) != 5 {
+		t.Errorf("got %d series, want 5", len(results))
 	}
 	for _, f := range results {
 		// No system replaces a silent leader before a timeout of 100 ms or more.

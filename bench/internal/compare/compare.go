@@ -71,6 +71,16 @@ type Result struct {
 	Repeated []string `json:"repeated"`
 }
 
+// Delayed is a comparison with a delay on every link between two nodes.
+type Delayed struct {
+	// Delay is what the relay was told to add in each direction.
+	Delay time.Duration `json:"delay_ns"`
+	// RoundTripP50 and RoundTripP99 were measured through it, before any system started.
+	RoundTripP50 time.Duration `json:"round_trip_p50_ns"`
+	RoundTripP99 time.Duration `json:"round_trip_p99_ns"`
+	Result
+}
+
 // Run gives each system one run of a workload before any has its next, and
 // starts each round with another system, so that drift falls on all alike.
 func Run(ctx context.Context, systems []system.System, plan Plan) (Result, error) {
@@ -90,7 +100,7 @@ func Run(ctx context.Context, systems []system.System, plan Plan) (Result, error
 				if err != nil {
 					return result, err
 				}
-				log.Printf("round %d of %d  %-22s  %-18s  %6.0f cycles/s  CPU a cycle: servers %v, client %v",
+				log.Printf("round %d of %d  %-22s  %-20s  %6.0f cycles/s  CPU a cycle: servers %v, client %v",
 					round+1, plan.Rounds, w, sample.System, sample.Rate,
 					sample.ServerCPU.Round(time.Microsecond), sample.ClientCPU.Round(time.Microsecond))
 				result.Samples = append(result.Samples, sample)

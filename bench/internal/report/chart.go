@@ -45,7 +45,13 @@ func (r Results) Chart() string {
 	c.text(margin, "", fmt.Sprintf("Bars are medians of %d rounds, and lines their range. Each panel has its own scale.", result.Plan.Rounds))
 	c.legend()
 	for _, w := range compare.Workloads() {
-		c.panel(result, w)
+		c.panel(w.String(), result, w)
+	}
+	if r.Delay != nil {
+		d := r.Delay.Result
+		for _, w := range []compare.Workload{{Callers: 512, Locks: 512}, {Callers: 1, Locks: 1}} {
+			c.panel(fmt.Sprintf("%v, with %s each way between nodes (a separate run of %d rounds)", w, duration(d.Delay), d.Plan.Rounds), d.Result, w)
+		}
 	}
 	c.y += rowHeight * 3 / 2
 	c.text(margin, `font-size="11"`, "All on loopback: "+r.Compare.Machine.String())
@@ -75,10 +81,10 @@ func (c *chart) legend() {
 	}
 }
 
-func (c *chart) panel(result compare.Result, w compare.Workload) {
+func (c *chart) panel(title string, result compare.Result, w compare.Workload) {
 	const right = `text-anchor="end"`
 	c.y += rowHeight * 7 / 4
-	c.text(margin, `font-weight="bold"`, w.String())
+	c.text(margin, `font-weight="bold"`, title)
 	c.text(rateRight, right+` font-weight="bold"`, "cycles/s")
 	c.text(p50Right, right+` font-weight="bold"`, "p50")
 	c.text(p99Right, right+` font-weight="bold"`, "p99")

@@ -35,16 +35,21 @@ func (r Results) systems(p *page) {
 	}
 }
 
-func (r Results) throughput(p *page) {
-	if r.Compare == nil {
-		return
-	}
-	result := r.Compare.Result
+// method says how a comparison was run.
+func (p *page) method(result compare.Result) {
 	p.paragraph("Medians of %d rounds, with the lowest and highest in brackets. Each run lasts %v, after %v of warm-up.",
 		result.Plan.Rounds, result.Plan.Duration, result.Plan.Warmup)
 	for _, failure := range result.Repeated {
 		p.paragraph("One run failed and was repeated: `%s`", strings.ReplaceAll(strings.Join(strings.Fields(failure), " "), "`", "'"))
 	}
+}
+
+func (r Results) throughput(p *page) {
+	if r.Compare == nil {
+		return
+	}
+	result := r.Compare.Result
+	p.method(result)
 	for _, w := range compare.Workloads() {
 		p.table(w.String(), "cycles a second", "acquire p50", "acquire p99", "server CPU a cycle", "client CPU a cycle", "callers never served")
 		for _, system := range result.Systems {

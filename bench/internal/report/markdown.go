@@ -13,7 +13,8 @@ func (r Results) sections() (sections []section) {
 		title string
 		write func(*page)
 	}{
-		{"Ratios", r.ratios}, {"Systems", r.systems}, {"Throughput", r.throughput}, {"Failover", r.failover}, {"Clients", r.clients},
+		{"Ratios", r.ratios}, {"Systems", r.systems}, {"Throughput", r.throughput}, {"Delay", r.delay},
+		{"Failover", r.failover}, {"Clients", r.clients},
 		{"Size", r.sizes}, {"Restart", r.restart}, {"Soak", r.soak}, {"Overload", r.overload}, {"Floods", r.floods}, {"Bystanders", r.health},
 	} {
 		var p page

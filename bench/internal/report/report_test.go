@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/xml"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,5 +98,46 @@ func TestLoadRefusesAnotherFormat(t *testing.T) {
 	}
 	if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// oneRound has each system at its rate, for one caller.
+func oneRound(rates map[string]float64) (result compare.Result) {
+	for name, rate := range rates {
+		result.Systems = append(result.Systems, system.Traits{Name: name})
+		result.Samples = append(result.Samples, compare.Sample{System: name, Workload: compare.Workload{Callers: 1, Locks: 1}, Rate: rate})
+	}
+	return result
+}
+
+func TestRatiosStayWithinTheirOwnStep(t *testing.T) {
+	dir := t.TempDir()
+	err := errors.Join(
+		Save(dir, "compare", Machine{}, oneRound(map[string]float64{system.NamePicket: 800, system.NameEtcd: 100})),
+		Save(dir, "compare", Machine{}, oneRound(map[string]float64{system.NamePicket: 600, system.NamePicketRedis: 300, system.NameRedlock: 100})),
+		Save(dir, "delay", Machine{}, compare.Delayed{
+			Delay: time.Millisecond, RoundTripP50: 2100 * time.Microsecond,
+			Result: oneRound(map[string]float64{system.NamePicket: 70, system.NameRedlock: 50}),
+		}))
+	results, loadErr := Load(dir)
+	if err := errors.Join(err, loadErr); err != nil {
+		t.Fatal(err)
+	}
+	text := results.Markdown()
+	for _, want := range []string{
+		"| Picket (Redis front) ÷ | one caller |\n|---|---|\n| Picket | 0.50 (0.50–0.50) |\n| Redlock | 3.00 (3.00–3.00) |\n\n",
+		"| Redlock | 6.00 (6.00–6.00) |",
+		"| Redlock | 50 (50–50) | 0 µs | 0 µs | 1.40 (1.40–1.40) |",
+		"through it took 2.10 ms",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+	if strings.Contains(text, system.NameEtcd) {
+		t.Errorf("it reports a system of the replaced run:\n%s", text)
+	}
+	if want := "one caller, with 1.00 ms each way between nodes"; !strings.Contains(results.Chart(), want) {
+		t.Errorf("the chart has no panel %q", want)
 	}
 }

@@ -29,6 +29,7 @@ type Saved[T any] struct {
 // Results holds the steps that have been run. The others are nil.
 type Results struct {
 	Compare                  *Saved[compare.Result]
+	Delay                    *Saved[compare.Delayed]
 	Failover                 *Saved[[]compare.Failover]
 	Clients                  *Saved[[]clients.Result]
 	Locks, Sessions, Waiters *Saved[[]scale.Size]
@@ -37,7 +38,8 @@ type Results struct {
 	Soak                     *Saved[scale.Soak]
 }
 
-// Save writes a step's result into dir.
+// Save writes a step's result into dir. It replaces the earlier one whole, and no
+// ratio is taken across two files, so a ratio never mixes two runs.
 func Save[T any](dir, step string, machine Machine, result T) error {
 	data, err := json.MarshalIndent(Saved[T]{format, machine, result}, "", "\t")
 	if err != nil {
@@ -49,7 +51,7 @@ func Save[T any](dir, step string, machine Machine, result T) error {
 // Load reads whichever steps were saved in dir.
 func Load(dir string) (r Results, err error) {
 	err = errors.Join(
-		read(dir, "compare", &r.Compare), read(dir, "failover", &r.Failover), read(dir, "clients", &r.Clients),
+		read(dir, "compare", &r.Compare), read(dir, "delay", &r.Delay), read(dir, "failover", &r.Failover), read(dir, "clients", &r.Clients),
 		read(dir, "locks", &r.Locks), read(dir, "sessions", &r.Sessions), read(dir, "waiters", &r.Waiters),
 		read(dir, "overload", &r.Overload), read(dir, "floods", &r.Floods), read(dir, "soak", &r.Soak))
 	return r, err

@@ -3,12 +3,12 @@ package system
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/version"
+	"go.etcd.io/etcd/client/pkg/v3/types"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -17,9 +17,6 @@ import (
 	"github.com/picketlock/picket/bench/internal/proc"
 	"github.com/picketlock/picket/internal/load"
 )
-
-// etcdNodeArg makes this program an etcd node.
-const etcdNodeArg = "etcd-node"
 
 type etcd struct{ servers proc.Group }
 
@@ -38,9 +35,13 @@ func startEtcd(_ context.Context, lab *Lab) (System, error) {
 	if err != nil {
 		return nil, err
 	}
+	links, err := lab.links(peerAddrs)
+	if err != nil {
+		return nil, err
+	}
 	var peers []string
-	for _, addr := range peerAddrs {
-		peers = append(peers, addr+"=http://"+addr)
+	for i, addr := range peerAddrs {
+		peers = append(peers, addr+"=http://"+links[i])
 	}
 	for i, s := range servers {
 		s.Args = []string{self, etcdNodeArg, s.Addr, peerAddrs[i], strings.Join(peers, ",")}
@@ -48,20 +49,17 @@ func startEtcd(_ context.Context, lab *Lab) (System, error) {
 	return etcd{servers}, servers.Start()
 }
 
-// ServeChild never returns if this process was started by startEtcd.
-func ServeChild() {
-	if len(os.Args) == 5 && os.Args[1] == etcdNodeArg {
-		fmt.Fprintln(os.Stderr, serveEtcd(os.Args[2], os.Args[3], os.Args[4]))
-		os.Exit(1)
-	}
-}
-
+// serveEtcd runs a node that is named after peerAddr, and that the others reach at its URL in peers.
 func serveEtcd(clientAddr, peerAddr, peers string) error {
+	urls, err := types.NewURLsMap(peers)
+	if err != nil {
+		return err
+	}
 	cfg := embed.NewConfig()
 	cfg.Name, cfg.Dir, cfg.InitialCluster, cfg.LogLevel = peerAddr, "data", peers, "error"
 	cfg.ListenClientUrls = []url.URL{{Scheme: "http", Host: clientAddr}}
 	cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: peerAddr}}
-	cfg.AdvertiseClientUrls, cfg.AdvertisePeerUrls = cfg.ListenClientUrls, cfg.ListenPeerUrls
+	cfg.AdvertiseClientUrls, cfg.AdvertisePeerUrls = cfg.ListenClientUrls, urls[peerAddr]
 	node, err := embed.StartEtcd(cfg)
 	if err != nil {
 		return err

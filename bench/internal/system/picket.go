@@ -22,6 +22,10 @@ type Picket struct {
 	program string
 	// plain makes Connect send a request per call, without the Go client.
 	plain bool
+	// redisAddrs has each node's Redis address. If it is nil, the Redis front is off.
+	redisAddrs map[*proc.Server]string
+	// redsync, if set, makes Connect use the Redis front.
+	redsync *redsyncDriver
 	// flags are added to each node's, and key is the API key with which Leader asks.
 	flags []string
 	key   string
@@ -29,6 +33,18 @@ type Picket struct {
 
 // startPicket starts three nodes, driven through the Go client.
 func startPicket(_ context.Context, lab *Lab) (System, error) { return NewPicket(lab) }
+
+// startPicketRedis starts three nodes, driven by redsync through the Redis front.
+func startPicketRedis(_ context.Context, lab *Lab) (System, error) {
+	p := &Picket{name: NamePicketRedis, redisAddrs: map[*proc.Server]string{}, redsync: new(newRedsyncDriver(lab))}
+	return p, p.start(lab, 3)
+}
+
+// startPicketIdle is startPicket with a Redis front that listens, and that nobody calls.
+func startPicketIdle(_ context.Context, lab *Lab) (System, error) {
+	p := &Picket{name: NamePicketIdle, redisAddrs: map[*proc.Server]string{}}
+	return p, p.start(lab, 3)
+}
 
 // startPicketHTTP starts three nodes, driven by an HTTP/1.1 request per call.
 func startPicketHTTP(_ context.Context, lab *Lab) (System, error) {
@@ -64,11 +80,28 @@ func (p *Picket) start(lab *Lab, nodes int) (err error) {
 	if p.servers, err = lab.newGroup("picket", nodes); err != nil {
 		return err
 	}
+	links, err := lab.links(p.servers.Addrs())
+	if err != nil {
+		return err
+	}
 	var peers []string
 	for i, s := range p.servers {
 		name := fmt.Sprintf("n%d", i+1)
 		peers = append(peers, name+"="+s.Addr)
 		s.Args = []string{cmp.Or(p.program, lab.picket), "serve", "--name", name, "--listen", s.Addr, "--data-dir", "data"}
+		for j, link := range links {
+			if j != i && link != p.servers[j].Addr {
+				s.Args = append(s.Args, "--dial", fmt.Sprintf("n%d=%s", j+1, link))
+			}
+		}
+		if p.redisAddrs != nil {
+			addrs, err := lab.ports.Take(1)
+			if err != nil {
+				return err
+			}
+			p.redisAddrs[s] = addrs[0]
+			s.Args = append(s.Args, "--redis-listen", addrs[0])
+		}
 	}
 	for _, s := range p.servers {
 		s.Args = append(append(s.Args, p.flags...), "--peers", strings.Join(peers, ","))
@@ -78,14 +111,16 @@ func (p *Picket) start(lab *Lab, nodes int) (err error) {
 
 // Traits implements System.
 func (p *Picket) Traits() Traits {
-	recipe := "`client.Lock`"
-	if p.plain {
-		recipe = "a request per call, with net/http"
+	traits := Traits{Name: p.name, Version: p.version, Servers: len(p.servers), Syncs: true, Replicates: true}
+	switch {
+	case p.redsync != nil:
+		traits.Recipe = p.redsync.recipe()
+	case p.plain:
+		traits.Recipe, traits.Fair = "a request per call, with net/http", true
+	default:
+		traits.Recipe, traits.Fair, traits.Batches = "`client.Lock`", true, true
 	}
-	return Traits{
-		Name: p.name, Version: p.version, Recipe: recipe,
-		Servers: len(p.servers), Syncs: true, Replicates: true, Fair: true, Batches: !p.plain,
-	}
+	return traits
 }
 
 // Servers implements System.
@@ -109,8 +144,11 @@ func (p *Picket) Leader(ctx context.Context) (proc.Group, error) {
 	})
 }
 
-// Connect implements System.
+// Connect implements System. Only the Go client uses more than the first server.
 func (p *Picket) Connect(_ context.Context, to proc.Group) (Client, error) {
+	if p.redsync != nil {
+		return p.redsync.connect(p.redisAddrs[to[0]]), nil
+	}
 	if p.plain {
 		plain := wire.DialPlain(to[0].Addr, leaseTTL)
 		return Client{plain.Open, plain.Close}, nil

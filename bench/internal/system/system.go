@@ -21,11 +21,14 @@ const (
 	NamePicket         = "Picket"
 	NamePicketHTTP     = "Picket (plain HTTP)"
 	NamePicketFive     = "Picket (five nodes)"
+	NamePicketRedis    = "Picket (Redis front)"
+	NamePicketIdle     = "Picket (idle front)"
 	NamePicketBaseline = "Picket (baseline)"
 	NameEtcd           = "etcd"
 	NameZooKeeper      = "ZooKeeper"
 	NameRedlock        = "Redlock"
 	NameRedis          = "one Redis"
+	NameRedisDurable   = "Redis (fsync, WAIT)"
 	NameMariaDB        = "MariaDB"
 )
 
@@ -69,12 +72,18 @@ type Starter func(context.Context, *Lab) (System, error)
 func Starters() map[string]Starter {
 	return map[string]Starter{
 		"picket": startPicket, "picket-http": startPicketHTTP, "picket-five": startPicketFive,
+		"picket-redis": startPicketRedis, "picket-idle": startPicketIdle, "redis-durable": startRedisDurable,
 		"etcd": startEtcd, "zookeeper": startZooKeeper, "redlock": startRedlock, "redis": startRedis, "mariadb": startMariaDB,
 	}
 }
 
 // Lab owns the servers that are started in it, and their files.
 type Lab struct {
+	// Delay is added to each direction of every link between two nodes.
+	Delay time.Duration
+	// RedisPool is the most connections that a Redis client opens to one server.
+	RedisPool int
+
 	picket  string
 	dir     string
 	ports   proc.Ports
@@ -84,7 +93,7 @@ type Lab struct {
 // NewLab makes a folder in parent. picket is the path of the picket program.
 func NewLab(parent, picket string) (*Lab, error) {
 	dir, err := os.MkdirTemp(parent, "picket-bench-")
-	return &Lab{picket: picket, dir: dir}, err
+	return &Lab{RedisPool: DefaultRedisPool(), picket: picket, dir: dir}, err
 }
 
 // Close kills the servers and removes their files.

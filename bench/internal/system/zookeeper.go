@@ -51,16 +51,24 @@ func startZooKeeper(_ context.Context, lab *Lab) (System, error) {
 	if err != nil {
 		return nil, err
 	}
-	var members string
-	for i := range servers {
-		addrs, err := lab.ports.Take(2)
-		if err != nil {
-			return nil, err
-		}
-		_, electionPort := splitAddr(addrs[1])
-		members += fmt.Sprintf("server.%d=%s:%s\n", i+1, addrs[0], electionPort)
+	addrs, err := lab.ports.Take(2 * len(servers))
+	if err != nil {
+		return nil, err
+	}
+	quorumAddrs, electionAddrs := addrs[:len(servers)], addrs[len(servers):]
+	links, err := lab.links(quorumAddrs) // elections are not delayed, and none is measured
+	if err != nil {
+		return nil, err
 	}
 	for i, s := range servers {
+		var members string
+		for j, addr := range links {
+			if j == i {
+				addr = quorumAddrs[j] // a node listens on its own address in the list
+			}
+			_, electionPort := splitAddr(electionAddrs[j])
+			members += fmt.Sprintf("server.%d=%s:%s\n", j+1, addr, electionPort)
+		}
 		host, port := splitAddr(s.Addr)
 		files := map[string]string{"myid": strconv.Itoa(i + 1), "zoo.cfg": fmt.Sprintf(zooKeeperConfig, s.Dir, host, port, members)}
 		for name, text := range files {
