@@ -57,7 +57,9 @@ var contended = compare.Workload{Callers: 64, Locks: 1}
 func rateRatio(ours, theirs []compare.Sample) string {
 	var ratios []float64
 	for round := range min(len(ours), len(theirs)) {
-		ratios = append(ratios, ours[round].Rate/theirs[round].Rate)
+		if theirs[round].Rate > 0 { // a very short run may finish no cycle
+			ratios = append(ratios, ours[round].Rate/theirs[round].Rate)
+		}
 	}
 	if len(ratios) == 0 {
 		return ""
