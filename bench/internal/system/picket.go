@@ -32,24 +32,28 @@ type Picket struct {
 }
 
 // startPicket starts three nodes, driven through the Go client.
-func startPicket(_ context.Context, lab *Lab) (System, error) { return NewPicket(lab) }
+func startPicket(_ context.Context, lab *Lab) (System, error) {
+	p := &Picket{name: NamePicket}
+	return p, p.share(lab, &lab.frontOff)
+}
 
 // startPicketRedis starts three nodes, driven by redsync through the Redis front.
 func startPicketRedis(_ context.Context, lab *Lab) (System, error) {
 	p := &Picket{name: NamePicketRedis, redisAddrs: map[*proc.Server]string{}, redsync: new(newRedsyncDriver(lab))}
-	return p, p.start(lab, 3)
+	return p, p.share(lab, &lab.frontOn)
 }
 
-// startPicketIdle is startPicket with a Redis front that listens, and that nobody calls.
+// startPicketIdle is startPicket with a Redis front that listens, and that nobody calls
+// during its runs.
 func startPicketIdle(_ context.Context, lab *Lab) (System, error) {
 	p := &Picket{name: NamePicketIdle, redisAddrs: map[*proc.Server]string{}}
-	return p, p.start(lab, 3)
+	return p, p.share(lab, &lab.frontOn)
 }
 
 // startPicketHTTP starts three nodes, driven by an HTTP/1.1 request per call.
 func startPicketHTTP(_ context.Context, lab *Lab) (System, error) {
 	p := &Picket{name: NamePicketHTTP, plain: true}
-	return p, p.start(lab, 3)
+	return p, p.share(lab, &lab.frontOff)
 }
 
 // startPicketFive starts five nodes, driven through the Go client.
@@ -74,6 +78,18 @@ func NewPicketWithKey(lab *Lab, key string, flags ...string) (*Picket, error) {
 func NewBaseline(lab *Lab, program string) (*Picket, error) {
 	p := &Picket{name: NamePicketBaseline, program: program}
 	return p, p.start(lab, 3)
+}
+
+// share uses the nodes of *owner if they are running, and otherwise starts three
+// and becomes their owner. Systems that differ only in their client share nodes,
+// since each idle cluster takes processor time from the one that is measured.
+func (p *Picket) share(lab *Lab, owner **Picket) error {
+	if o := *owner; o != nil && o.servers.Check() == nil {
+		p.servers, p.redisAddrs = o.servers, o.redisAddrs
+		return nil
+	}
+	*owner = p
+	return p.start(lab, 3)
 }
 
 func (p *Picket) start(lab *Lab, nodes int) (err error) {

@@ -88,6 +88,8 @@ type Lab struct {
 	dir     string
 	ports   proc.Ports
 	servers proc.Group
+	// These own the shared clusters, without and with the Redis front.
+	frontOff, frontOn *Picket
 }
 
 // NewLab makes a folder in parent. picket is the path of the picket program.
