@@ -24,9 +24,11 @@ func (s *Server) batch(r *request) *api.Error {
 	if err := s.reserveBatch(r, body); err != nil {
 		return err
 	}
-	endTurn := s.turnToDecode(r, body)
+	if err := s.turnToDecode(r, body); err != nil {
+		return err
+	}
 	calls, refused, err := decodeBatch(body)
-	endTurn()
+	r.caller.EndTurn()
 	if err != nil {
 		return err
 	}

@@ -31,18 +31,28 @@ func (s *Server) fromBody(r *request, into any) *api.Error {
 	if err != nil {
 		return err
 	}
-	defer s.turnToDecode(r, body)()
+	if err := s.turnToDecode(r, body); err != nil {
+		return err
+	}
+	defer r.caller.EndTurn()
 	return decodeJSON(body, into)
 }
 
 // turnToDecode keeps one key's large bodies from taking every processor. With keys
 // off there is nobody to keep one for.
-func (s *Server) turnToDecode(r *request, body []byte) (end func()) {
+func (s *Server) turnToDecode(r *request, body []byte) *api.Error {
 	if len(body) <= quickBody || !s.service.KeysOn() {
-		return func() {}
+		return nil
 	}
-	r.caller.TakeTurn(r.Context(), nil)
-	return r.caller.EndTurn
+	return r.takeTurn()
+}
+
+// takeTurn waits for a turn of the caller's key, unless the caller hangs up.
+func (r *request) takeTurn() *api.Error {
+	if !r.caller.TakeTurn(r.Context(), nil) {
+		return service.Refusal(api.CodeUnavailable, "the request was cancelled before its turn")
+	}
+	return nil
 }
 
 // fromOptionalBody is for a request that has a default for every field.
@@ -51,7 +61,10 @@ func (s *Server) fromOptionalBody(r *request, into any) *api.Error {
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	defer s.turnToDecode(r, body)()
+	if err := s.turnToDecode(r, body); err != nil {
+		return err
+	}
+	defer r.caller.EndTurn()
 	return decodeJSON(body, into)
 }
 

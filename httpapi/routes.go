@@ -138,7 +138,9 @@ func (s *Server) status(r *request) *api.Error {
 }
 
 func (s *Server) metrics(r *request) *api.Error {
-	r.caller.TakeTurn(r.Context(), nil)
+	if err := r.takeTurn(); err != nil {
+		return err
+	}
 	r.setWriteDeadline()
 	visible := prometheus.Gatherers{s.config.Metrics, s.service.KeyMetrics(&r.caller)}
 	promhttp.HandlerFor(visible, promhttp.HandlerOpts{}).ServeHTTP(r.w, r.Request)

@@ -80,7 +80,7 @@ func (c *Client) Calls(ctx context.Context, to service.Leader, from *service.Cal
 	}
 	defer resp.Body.Close()
 	answered := make([]bool, len(calls))
-	reply := &replyReader{body: resp.Body, answers: answers, takeTurn: func() { from.TakeTurn(ctx, nil) }}
+	reply := &replyReader{body: resp.Body, answers: answers, takeTurn: func() bool { return from.TakeTurn(ctx, nil) }}
 	for lines := json.NewDecoder(reply); ; {
 		a := new(api.Answer)
 		if lines.Decode(a) != nil || a.Index < 0 || a.Index >= len(calls) || answered[a.Index] {
@@ -104,7 +104,7 @@ const largeAnswer = 32 << 10
 type replyReader struct {
 	body       io.Reader
 	answers    service.Sink
-	takeTurn   func()
+	takeTurn   func() bool
 	ahead      bytes.Buffer // what an earlier decoder read but did not use
 	unanswered int          // bytes read since the last answer
 }
@@ -115,8 +115,8 @@ func (r *replyReader) Read(p []byte) (n int, err error) {
 		return r.ahead.Read(p)
 	}
 	r.answers.Flush()
-	if r.unanswered > largeAnswer {
-		r.takeTurn()
+	if r.unanswered > largeAnswer && !r.takeTurn() {
+		return 0, context.Canceled
 	}
 	n, err = r.body.Read(p)
 	r.unanswered += n

@@ -78,7 +78,9 @@ func (s *Service) followHistory(ctx context.Context, caller *Caller, prefix stri
 		}
 		var unread bool
 		if after, unread = s.events.skip(sub, after); unread {
-			caller.TakeTurn(ctx, nil)
+			if !caller.TakeTurn(ctx, nil) {
+				break
+			}
 			page, err := readEvents(s.node, key, prefix, after, streamPage, streamPageBytes)
 			gone := err == nil && len(page.Events) > 0 && !sink.Events(page.Events)
 			if caller.EndTurn(); err != nil || gone {

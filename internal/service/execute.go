@@ -52,9 +52,7 @@ type execution struct {
 func (s *Service) Execute(ctx context.Context, caller *Caller, calls []api.Call, sink Sink) {
 	x := s.newExecution(ctx, caller, calls, sink)
 	if err := x.enterWindow(ctx); err != nil {
-		for _, c := range x.pending {
-			x.refuse(c, unavailable())
-		}
+		x.refusePending(ctx)
 		return
 	}
 	if x.room != nil {
@@ -95,7 +93,17 @@ func (x *execution) run(ctx context.Context) {
 	if x.dropAnswered() {
 		x.service.retryAcrossLeaders(ctx, x.caller.Forwarded, x)
 	}
+	x.refusePending(ctx)
+}
+
+// refusePending answers the calls that are left. A key can cancel all its batches at
+// once, so a large one needs a turn for this, even though ctx has ended.
+func (x *execution) refusePending(ctx context.Context) {
+	needsTurn := len(x.pending) > smallBatch && x.service.KeysOn()
 	for _, c := range x.pending {
+		if needsTurn {
+			x.caller.TakeTurn(context.WithoutCancel(ctx), nil) // again if the sink has ended it to write
+		}
 		x.refuse(c, unavailable())
 	}
 }

@@ -77,6 +77,34 @@ func TestOneKeysTurnsDelayOnlyThatKey(t *testing.T) {
 	})
 }
 
+func TestCancellingACallDoesNotSkipItsTurn(t *testing.T) {
+	for name, test := range map[string]struct {
+		calls []api.Call
+		took  time.Duration
+	}{
+		"a page is not read":             {[]api.Call{{Locks: new(api.LocksRequest)}}, time.Millisecond},
+		"a batch is refused in its turn": {slices.Repeat([]api.Call{release()}, 1000), maxTurn},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, self, func(t *testing.T, r *rig) {
+				r.keys, r.submit = new(keys.Ring), succeed
+				flooder := func() *Caller { return &Caller{service: r.Service, key: &keys.Key{Name: "flood", Role: keys.Lock}} }
+				for range cap(r.accountOf("flood").turns) {
+					flooder().TakeTurn(t.Context(), nil)
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+				defer cancel()
+				began, got := time.Now(), new(answers)
+				r.Execute(ctx, flooder(), test.calls, got)
+				served := slices.ContainsFunc(got.added, func(a *api.Answer) bool { return a.Error == nil })
+				if took := time.Since(began); served || len(got.added) != len(test.calls) || took != test.took {
+					t.Errorf("%d answers after %v; served: %v", len(got.added), took, served)
+				}
+			})
+		})
+	}
+}
+
 func TestLargeBatchesWaitOnlyBehindTheirOwnKey(t *testing.T) {
 	simulate(t, self, func(t *testing.T, r *rig) {
 		r.keys = new(keys.Ring)

@@ -62,11 +62,9 @@ func (x *execution) awaitResults(ctx context.Context, open []*raft.Request, left
 		select {
 		case req := <-done:
 			c := x.pending[req.Tag]
-			if req.Err == nil && c.kind.command == nil && !c.kind.quick {
-				x.caller.EndTurn() // each read of a batch queues anew
-				x.caller.TakeTurn(ctx, x.sink.Flush)
-			} else if x.service.KeysOn() && (len(done) > smallBatch || len(req.Result.Claims) > manyClaims) {
-				x.caller.TakeTurn(ctx, nil) // many waits can end at once, and a session's renewal lists its claims
+			if !x.turnToAnswer(ctx, c, req, len(done)) {
+				x.abandon(open)
+				return
 			}
 			if req.Err == nil && !watching[req.Tag] && x.startWatch(c, req) {
 				watching[req.Tag] = true
@@ -87,6 +85,19 @@ func (x *execution) awaitResults(ctx context.Context, open []*raft.Request, left
 			return
 		}
 	}
+}
+
+// turnToAnswer takes a turn if answering a request, and the others that are ready,
+// can take long. It returns false if ctx ends first.
+func (x *execution) turnToAnswer(ctx context.Context, c *call, req *raft.Request, ready int) bool {
+	switch {
+	case req.Err == nil && c.kind.command == nil && !c.kind.quick:
+		x.caller.EndTurn() // each read of a batch queues anew
+		return x.caller.TakeTurn(ctx, x.sink.Flush)
+	case x.service.KeysOn() && (ready > smallBatch || len(req.Result.Claims) > manyClaims):
+		return x.caller.TakeTurn(ctx, nil) // many waits can end at once, and a session's renewal lists its claims
+	}
+	return true
 }
 
 // joinWait handles an acquire that asked for no wait, but repeats the id of a waiter,

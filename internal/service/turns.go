@@ -42,11 +42,13 @@ type turn struct {
 	timeout *time.Timer
 }
 
-// TakeTurn waits for a turn of the caller's key, unless the caller has one, or
-// until ctx ends. If it has to wait, it first calls beforeWait, which may be nil.
-func (c *Caller) TakeTurn(ctx context.Context, beforeWait func()) {
+// TakeTurn waits for a turn of the caller's key, unless the caller has one. If it
+// has to wait, it first calls beforeWait, which may be nil. It returns false if ctx
+// ends first. The work must then be dropped, or a key could have all its requests
+// run at once by cancelling them.
+func (c *Caller) TakeTurn(ctx context.Context, beforeWait func()) bool {
 	if c.service == nil || c.turn.Load() != nil {
-		return
+		return true
 	}
 	a := c.service.accountOf(c.KeyName())
 	select {
@@ -58,11 +60,12 @@ func (c *Caller) TakeTurn(ctx context.Context, beforeWait func()) {
 		select {
 		case a.turns <- struct{}{}:
 		case <-ctx.Done():
-			return
+			return false
 		}
 	}
 	t := &turn{a, time.AfterFunc(maxTurn, func() { <-a.turns })}
 	c.turn.Swap(t).end() // in case another goroutine of the request took one meanwhile
+	return true
 }
 
 // EndTurn ends the caller's turn, if it has one. A read's turn lasts while its
