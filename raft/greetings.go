@@ -37,6 +37,10 @@ func (j *joiner) Respond(ctx context.Context, g *peernet.Greeting) *peernet.Repl
 		if err := j.members.handleJoin(ctx, g); err != nil && !errors.Is(err, ErrNotApplied) {
 			r.Refusal, r.Removed = err.Error(), errors.Is(err, errRemoved)
 		}
+	case g.Purpose == peernet.PurposeRedis:
+		if j.machine.redisFront() == nil {
+			r.Refusal = "it is starting"
+		}
 	case g.Purpose != peernet.PurposeRaft:
 		r.Refusal = fmt.Sprintf("it runs %s, which does not know %q", r.Version, g.Purpose)
 	case g.To != j.raft.id:
@@ -56,6 +60,9 @@ func (j *joiner) describe() *peernet.Reply {
 		r.TokenFloor, r.HoldOff = j.config.TokenFloor, j.config.HoldOff
 	} else {
 		r.Cluster, r.TokenFloor, r.HoldOff, r.StartFormat = id.Cluster, id.TokenFloor, id.HoldOff, id.StartFormat
+	}
+	if front := j.machine.redisFront(); front != nil {
+		r.RedisAddress = front.Address()
 	}
 	if view.leadsOpenTerm() {
 		r.Applied = j.machine.appliedIndex()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/internal/redislog"
 	"github.com/picketlock/picket/raft/internal/datadir"
 	"github.com/picketlock/picket/raft/internal/outcome"
 )
@@ -31,6 +32,8 @@ const (
 type machine struct {
 	fail     func(error)
 	mismatch func(index uint64) // the state differed from the leader's before that entry
+	front    atomic.Pointer[redislog.Front]
+	now      atomic.Int64 // the state's cluster time
 
 	stateFormat  atomic.Int64
 	formatRaised chan struct{} // receives a value when stateFormat has risen
@@ -91,6 +94,10 @@ func (m *machine) Apply(log *hraft.Log) any {
 	m.entriesSince.Add(1)
 	m.bytesSince.Add(uint64(len(log.Data)))
 	m.publishFormat()
+	m.now.Store(int64(m.state.Now()))
+	if front := m.redisFront(); front != nil && len(out.Published) > 0 {
+		front.Published(out.Published)
+	}
 	if m.state.Revision() != revision {
 		m.announce()
 	}
@@ -169,7 +176,11 @@ func (m *machine) Restore(r io.ReadCloser) error {
 	m.entriesSince.Store(0)
 	m.bytesSince.Store(0)
 	m.publishFormat()
+	m.now.Store(int64(state.Now()))
 	m.announce()
+	if front := m.redisFront(); front != nil {
+		front.Restored()
+	}
 	return nil
 }
 

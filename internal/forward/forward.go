@@ -7,6 +7,9 @@
 // it again. Picket-From-Proof shows that a peer sent it, so that the call is
 // not counted twice. Picket-Cluster makes a node of another cluster refuse it.
 //
+// Redis commands go another way, since they come one small batch at a time from
+// many connections: all share one stream to the leader (redis.go).
+//
 // The package never retries. Its job is to tell the service whether a failed
 // request can have reached the leader: one that never got a connection was not
 // applied, and the outcome of any other is unknown.
@@ -26,6 +29,7 @@ import (
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/calljson"
+	"github.com/picketlock/picket/internal/redislog"
 	"github.com/picketlock/picket/internal/service"
 	"github.com/picketlock/picket/raft"
 )
@@ -42,6 +46,7 @@ type Identity interface {
 	Name() string
 	Cluster() string
 	PeerProof() string
+	Redis() redislog.Node
 }
 
 // Dialer opens a connection to a peer, for HTTP/2.
@@ -61,6 +66,7 @@ type Client struct {
 	mu         sync.Mutex
 	term       context.Context            // the Leader.Current that transports were made for
 	transports map[string]*http.Transport // by the name of the caller's key
+	redis      *redisLink                 // the latest
 }
 
 // New returns a client. tls says whether dial makes TLS connections.

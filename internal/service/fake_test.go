@@ -30,6 +30,11 @@ type rig struct {
 	// members stands for both a local change and a forwarded task.
 	members func(to string, task MemberTask) (*api.Cluster, error)
 
+	log *fakeRedis
+
+	stateMu   sync.RWMutex // held while log changes state
+	nextEvent chan struct{}
+
 	mu        sync.Mutex
 	state     *fsm.State
 	leader    Leader
@@ -42,6 +47,7 @@ func simulate(t *testing.T, leader string, test func(*testing.T, *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, state: fsm.New(), caller: &Caller{Address: "192.0.2.1:5000", key: anonymousAdmin}, endTerm: func() {}}
+		r.log, r.nextEvent = &fakeRedis{rig: r}, make(chan struct{})
 		r.Service = New(Config{Node: fakeNode{r}, Forwarder: fakeForwarder{r}, MaxWaits: 2, Metrics: prometheus.NewRegistry()})
 		r.elect(leader)
 		test(t, r)
@@ -124,8 +130,10 @@ func (n fakeNode) Submit(requests []*raft.Request) {
 }
 
 func (n fakeNode) Read(view func(*fsm.State)) <-chan struct{} {
+	n.stateMu.RLock()
+	defer n.stateMu.RUnlock()
 	view(n.state)
-	return nil
+	return n.nextEvent
 }
 
 func (n fakeNode) change(op MemberOp, name string) error {

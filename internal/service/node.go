@@ -2,10 +2,13 @@ package service
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/keyspace"
+	"github.com/picketlock/picket/internal/redislog"
 	"github.com/picketlock/picket/raft"
 )
 
@@ -18,6 +21,7 @@ type Node interface {
 	Name() string
 	Ready() bool
 	Leader() Leader
+	Redis() redislog.Node
 }
 
 // Log commits commands and confirms reads, while this node leads.
@@ -60,6 +64,11 @@ type Forwarder interface {
 	Calls(ctx context.Context, to Leader, from *Caller, calls []api.Call, answers Sink) error
 	// Members returns the members as the leader sees them after the task.
 	Members(ctx context.Context, to Leader, from *Caller, task MemberTask) (*api.Cluster, error)
+	// Redis returns what the leader's Service.RedisFromPeer gave for the batch.
+	Redis(ctx context.Context, to Leader, from *Caller, batch *keyspace.Batch) ([]string, error)
+	// ServeRedis is the leader's end of Redis. It serves a follower's connection
+	// until that fails, and closes it.
+	ServeRedis(conn net.Conn, leader *Service)
 }
 
 // RaftNode adapts a real node to Node.

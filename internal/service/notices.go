@@ -12,7 +12,7 @@ const noticePeriod = time.Minute
 // notices are the log lines that callers can cause. Each kind has a limit of its
 // own, so a flood of refused keys cannot hide a revoke.
 type notices struct {
-	revokes, members, unknownKeys, forbidden limitedLog
+	revokes, members, unknownKeys, forbidden, faults limitedLog
 }
 
 func newNotices(log *slog.Logger) *notices {
@@ -24,12 +24,13 @@ func newNotices(log *slog.Logger) *notices {
 		members:     limitedLog{out: log, level: slog.LevelInfo, about: "members", limit: 100},
 		unknownKeys: limitedLog{out: log, level: slog.LevelWarn, about: "refused keys", limit: 10},
 		forbidden:   limitedLog{out: log, level: slog.LevelWarn, about: "forbidden calls", limit: 10},
+		faults:      limitedLog{out: log, level: slog.LevelError, about: "internal errors", limit: 3},
 	}
 }
 
 // flush ends each period that is over, or with final all of them.
 func (n *notices) flush(final bool) {
-	for _, l := range []*limitedLog{&n.revokes, &n.members, &n.unknownKeys, &n.forbidden} {
+	for _, l := range []*limitedLog{&n.revokes, &n.members, &n.unknownKeys, &n.forbidden, &n.faults} {
 		l.mu.Lock()
 		l.endPeriodLocked(final)
 		l.mu.Unlock()

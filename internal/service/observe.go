@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/picketlock/picket/api"
@@ -19,9 +20,16 @@ const observeInterval = 250 * time.Millisecond
 
 // Observe keeps the figures of GET /v1/top current, and reports log lines that
 // were left out, until ctx ends. Without it, top counts only the events that are
-// still in the history when it is asked.
+// still in the history when it is asked. On a node with a Redis front, it also
+// keeps the Topology current, and ends the subscriptions of removed keys.
 func (s *Service) Observe(ctx context.Context) {
 	defer s.notices.flush(true)
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	if s.redis.address != "" {
+		watchers.Go(func() { s.trackTopology(ctx) })
+		watchers.Go(func() { s.checkSubscribers(ctx) })
+	}
 	ticker := time.NewTicker(observeInterval)
 	defer ticker.Stop()
 	for term := s.node.Leader().Current; ; {

@@ -27,6 +27,12 @@ func (s *Service) chargeRate(key *keys.Key, c *call, cmd *fsm.Command) *api.Erro
 	if key.Rate == 0 || c.charged || cmd.IsRenewal() || cmd.Op == fsm.OpRelease || cmd.Op == fsm.OpCloseSession || c.Claim != nil {
 		return nil
 	}
+	err := s.takeRate(key)
+	c.charged = err == nil
+	return err
+}
+
+func (s *Service) takeRate(key *keys.Key) *api.Error {
 	a := s.accountOf(key.Name)
 	if old := a.rate.Load(); old == nil || old.Limit() != rate.Limit(key.Rate) {
 		a.rate.CompareAndSwap(old, rate.NewLimiter(rate.Limit(key.Rate), int(math.Ceil(key.Rate))))
@@ -34,6 +40,5 @@ func (s *Service) chargeRate(key *keys.Key, c *call, cmd *fsm.Command) *api.Erro
 	if !a.rate.Load().Allow() {
 		return pastQuota(api.QuotaRate, "the key %s is past its quota of %.10g calls a second", key.Name, key.Rate)
 	}
-	c.charged = true
 	return nil
 }

@@ -42,6 +42,7 @@ type Service struct {
 	accounts sync.Map // from a key's name to its *account
 	sharing  sharing
 	events   eventHub
+	redis    redisState
 
 	// accepting is cancelled by EndWaits.
 	accepting context.Context
@@ -75,6 +76,7 @@ func New(config Config) *Service {
 	config.Metrics.MustRegister(s.calls, s.longestWaitGauge(),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "picket_open_waits", Help: "Calls that may wait, and event streams, open on this node."},
 			func() float64 { return float64(s.waits.Used()) }))
+	s.startRedis(config.RedisAddress)
 	return s
 }
 
@@ -89,11 +91,14 @@ const outcomeCanceled = "canceled"
 // Count records a call's outcome in the metrics. Execute does so itself: a
 // front needs Count only for a call that it could not decode.
 func (s *Service) Count(caller *Caller, kind *Kind, err *api.Error) {
-	outcome := "ok"
+	s.count(caller, kind, outcomeOf(err))
+}
+
+func outcomeOf(err *api.Error) string {
 	if err != nil {
-		outcome = string(err.Code)
+		return string(err.Code)
 	}
-	s.count(caller, kind, outcome)
+	return "ok"
 }
 
 func (s *Service) count(caller *Caller, kind *Kind, outcome string) {

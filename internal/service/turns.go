@@ -23,7 +23,7 @@ type account struct {
 	turns chan struct{} // has an element for each turn in progress
 	rate  atomic.Pointer[rate.Limiter]
 	// These are its windows: see window.go.
-	renewals, smallRequests, largeBatches *semaphore.Weighted
+	renewals, smallRequests, largeBatches, redisBatches *semaphore.Weighted
 }
 
 func (s *Service) accountOf(key string) *account {
@@ -32,6 +32,7 @@ func (s *Service) accountOf(key string) *account {
 		a, _ = s.accounts.LoadOrStore(key, &account{
 			turns:    make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
 			renewals: semaphore.NewWeighted(windowCalls), smallRequests: semaphore.NewWeighted(windowCalls), largeBatches: semaphore.NewWeighted(windowCalls),
+			redisBatches: semaphore.NewWeighted(windowCalls),
 		})
 	}
 	return a.(*account)

@@ -27,15 +27,16 @@ var mayImport = map[string]string{
 	"api": "",
 	"fsm": "api internal/keyspace github.com/tidwall/btree",
 
-	"raft/...":          "api fsm raft/internal/... internal/failpoint internal/boltcheck " + utilities + hashicorp + bbolt + prometheus + xSync + xSys + xText,
+	"raft/...":          "api fsm raft/internal/... internal/keyspace internal/redislog internal/failpoint internal/boltcheck " + utilities + hashicorp + bbolt + prometheus + xSync + xSys + xText,
 	"internal/service":  "api fsm raft internal/keys internal/activity internal/keyspace internal/rediscmd internal/redislog golang.org/x/time/rate golang.org/x/sync/semaphore " + utilities + prometheus,
-	"internal/forward":  "api raft internal/service internal/calljson " + utilities,
+	"internal/forward":  "api raft internal/service internal/calljson internal/keyspace internal/redislog " + utilities,
 	"httpapi/...":       "api raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xSync + xText,
 	"internal/server":   "api raft httpapi internal/audit internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
 	"internal/activity": "api fsm internal/keys",
 	"internal/audit":    "api fsm internal/history gopkg.in/natefinch/lumberjack.v2 " + utilities + prometheus,
 	"internal/history":  "api",
 	"internal/calljson": "api",
+	"internal/redislog": "internal/keyspace",
 	"internal/keys":     "api " + utilities + strictJSON,
 
 	"internal/rediscmd/...": "api internal/keys internal/keyspace internal/resp internal/rediscmd/... github.com/yuin/gopher-lua/...",

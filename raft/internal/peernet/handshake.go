@@ -181,10 +181,15 @@ func (n *Network) serverHandshake(conn net.Conn, s secret, theirs string) bool {
 	}
 	r := n.reply(ctx, &g)
 	r.Proof = s.proof("reply", theirs, ours)
-	if err := json.NewEncoder(conn).Encode(r); err != nil || g.Purpose != PurposeRaft || r.Refusal != "" {
+	if err := json.NewEncoder(conn).Encode(r); err != nil || r.Refusal != "" || !stopTimeout() {
 		return false
 	}
-	return stopTimeout() && n.enqueue(conn)
+	if g.Purpose == PurposeRedis {
+		if tracked, err := n.track(conn); err == nil {
+			n.config.Host.ServeRedis(tracked)
+		}
+	}
+	return g.Purpose == PurposeRaft && n.enqueue(conn)
 }
 
 // reply refuses a peer that cannot read the cluster's format, whatever its

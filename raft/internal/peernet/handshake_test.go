@@ -21,8 +21,9 @@ type testHost struct {
 	format, maxFormat int
 }
 
-func (h testHost) Format() int           { return h.format }
-func (h testHost) Introduce(g *Greeting) { g.From = h.id }
+func (h testHost) Format() int            { return h.format }
+func (testHost) ServeRedis(conn net.Conn) { conn.Close() }
+func (h testHost) Introduce(g *Greeting)  { g.From = h.id }
 
 func (h testHost) Respond(context.Context, *Greeting) *Reply {
 	return &Reply{ID: h.id, MaxFormat: h.maxFormat}

@@ -9,11 +9,13 @@ import (
 // Purpose says why a node has connected.
 type Purpose string
 
-// The purposes. Only a connection for PurposeRaft outlasts the handshake.
+// The purposes. Only a connection for PurposeRaft or PurposeRedis outlasts the handshake.
 const (
 	PurposeHello Purpose = "hello"
 	PurposeJoin  Purpose = "join"
 	PurposeRaft  Purpose = "raft"
+	// PurposeRedis is a follower's, to forward Redis commands.
+	PurposeRedis Purpose = "redis"
 )
 
 // Greeting is what the node that dialed says.
@@ -53,6 +55,8 @@ type Reply struct {
 	Leader Peer   `json:"leader"`
 	// Applied is the node's applied index if it leads an open term, or else zero.
 	Applied uint64 `json:"applied"`
+	// RedisAddress is where Redis clients reach the node, if they can.
+	RedisAddress string `json:"redis_address,omitempty"`
 	// Refusal says, for an operator, why the node turns the greeting down.
 	Refusal string `json:"refusal,omitempty"`
 	// Removed tells a node that asks to join that it was removed.

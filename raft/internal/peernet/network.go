@@ -12,8 +12,9 @@
 //	server   a Reply, with a proof over both nonces
 //
 // The secret is never sent, and a recorded handshake opens no other connection.
-// A greeting's Purpose is to ask about the server, to join its cluster, or to
-// speak Raft. In the last case Raft's own protocol follows the reply.
+// A greeting's Purpose is to ask about the server, to join its cluster, to speak
+// Raft, or to forward Redis commands. In the last two cases that protocol follows
+// the reply.
 //
 // Both sides also give the highest format that they read. A new format adds
 // fields to these messages, and leaves the protocol's name and its proofs alone.
@@ -65,6 +66,8 @@ type Host interface {
 	Introduce(g *Greeting)
 	// Respond answers a peer that has proved the secret.
 	Respond(ctx context.Context, g *Greeting) *Reply
+	// ServeRedis serves a connection for PurposeRedis, and closes it.
+	ServeRedis(net.Conn)
 }
 
 // Config describes a node's end of the network.
@@ -90,7 +93,7 @@ type Network struct {
 	cancel   context.CancelFunc
 
 	mu   sync.Mutex
-	open map[*stream]struct{} // Raft's connections; nil once closed
+	open map[*stream]struct{} // those that outlast their handshake; nil once closed
 }
 
 // New returns the Network of the node with an id. Handshakes in progress end
@@ -101,7 +104,7 @@ func New(alive context.Context, id hraft.ServerID, config Config) *Network {
 	return n
 }
 
-// Close aborts all of Raft's connections, and refuses new ones.
+// Close aborts all connections, and refuses new ones.
 func (n *Network) Close() error {
 	n.cancel()
 	n.mu.Lock()

@@ -1,6 +1,7 @@
 package peernet
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -65,6 +66,16 @@ func (n *Network) track(conn net.Conn) (net.Conn, error) {
 	c := &stream{conn, n}
 	n.open[c] = struct{}{}
 	return c, nil
+}
+
+// DialRedis opens a connection for PurposeRedis. The dialer must write first, or
+// its handshake could read ahead into what the peer sends next.
+func (n *Network) DialRedis(ctx context.Context, to Peer) (net.Conn, error) {
+	conn, _, err := n.DialPeer(ctx, to, Greeting{Purpose: PurposeRedis})
+	if err != nil {
+		return nil, err
+	}
+	return n.track(conn)
 }
 
 // enqueue passes on a connection that a peer has opened.

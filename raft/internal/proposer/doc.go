@@ -27,4 +27,10 @@
 // An acquire that joins a lock's queue is parked until a later entry grants or
 // ends the claim. When a claim's last parked request is abandoned, the Proposer
 // logs a disconnect, so that the lock is not granted to a caller who has gone.
+//
+// # Redis jobs
+//
+// A batch of Redis commands is not logged. It runs here, on a draft of the next
+// entry, and the entry carries its effects (redis.go). Jobs take turns by the work
+// that they cause, within a budget for each entry (redis_queue.go).
 package proposer

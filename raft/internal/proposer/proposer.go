@@ -12,6 +12,7 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/internal/redislog"
 	"github.com/picketlock/picket/internal/share"
 	"github.com/picketlock/picket/raft/internal/outcome"
 )
@@ -65,17 +66,21 @@ type Proposer struct {
 	config Config
 	term   uint64
 	wake   chan struct{}
-	open   atomic.Bool // the term's first entry has applied
+	// These bound the Redis jobs that have no outcome yet.
+	redisJobs, redisBytes *share.Pool
+	open                  atomic.Bool // the term's first entry has applied
 
 	// Only Run writes these, and it writes began only before open is set.
 	clock    clusterClock
 	began    time.Time
 	format   int    // the state's, and so that of each entry
 	revision uint64 // of the last event published
+	redis    redisQueue
 
 	mu      sync.Mutex
 	ended   bool
 	queue   queue
+	arrived []*redislog.Job       // not yet in redis
 	parked  map[string][]*Request // by the id of a queued claim
 	left    []string              // ids of claims that have lost a parked request
 	watches map[string]map[*Request]struct{}
@@ -86,6 +91,7 @@ func New(config Config, term uint64) *Proposer {
 	return &Proposer{
 		config: config, term: term, format: max(config.Format, 1), wake: make(chan struct{}, 1),
 		queue: newQueue(config.MaxStateBytes), parked: map[string][]*Request{}, watches: map[string]map[*Request]struct{}{},
+		redisJobs: share.NewPool(maxRedisJobs), redisBytes: share.NewPool(maxRedisBytes),
 	}
 }
 
@@ -114,11 +120,13 @@ func (p *Proposer) Run(ctx context.Context) {
 		// lease never starts before its caller sent the request.
 		if !next.entry.Open {
 			next.entry.Time = p.clock.now()
+			p.draftRedis(next)
 		}
 		out, err := p.commit(&next.entry)
 		switch {
 		case err == nil:
 			p.deliver(next, &out)
+			p.deliverRedis(next, &out)
 			p.publishEvents()
 		case errors.Is(err, errTransferring):
 			p.putBack(next)
@@ -154,6 +162,13 @@ func (p *Proposer) openingEntry(format int) fsm.Entry {
 	return fsm.Entry{Open: true, Format: format, TokenFloor: p.config.TokenFloor, HoldOff: p.config.HoldOff}
 }
 
+// stamp gives an entry its term, its wall time and the leader's limits.
+func (p *Proposer) stamp(entry *fsm.Entry) {
+	entry.Term, entry.Wall = p.term, p.config.Wall().UnixMicro()
+	entry.Budget, entry.MaxClaims = entryBudget, p.config.MaxClaims
+	entry.MaxBytes, entry.KeyShare = p.config.MaxStateBytes, share.Ratio
+}
+
 // errTransferring says that an entry was not applied, and that this node may
 // still lead once a leadership transfer has failed.
 var errTransferring = errors.New("a leadership transfer is in progress")
@@ -161,9 +176,7 @@ var errTransferring = errors.New("a leadership transfer is in progress")
 // commit returns an entry's output once it has applied on this node. Its errors
 // are errTransferring, outcome.ErrNotApplied and outcome.ErrUnknown.
 func (p *Proposer) commit(entry *fsm.Entry) (fsm.Output, error) {
-	entry.Term, entry.Wall = p.term, p.config.Wall().UnixMicro()
-	entry.Budget, entry.MaxClaims = entryBudget, p.config.MaxClaims
-	entry.MaxBytes, entry.KeyShare = p.config.MaxStateBytes, share.Ratio
+	p.stamp(entry)
 
 	// Only a failed node gives up on an entry early. A closing node waits, since
 	// hashicorp/raft never resolves the futures that it holds when it shuts down.

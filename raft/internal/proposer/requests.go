@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/redislog"
 	"github.com/picketlock/picket/raft/internal/outcome"
 )
 
@@ -78,6 +79,8 @@ type proposal struct {
 	disconnects []string
 	commands    []*Request
 	reads       []*Request
+	// jobs are those whose effects the entry has.
+	jobs []*redislog.Job
 }
 
 // take moves one entry's worth of requests from the queue to a proposal.
@@ -94,6 +97,7 @@ func (p *Proposer) take() *proposal {
 		return next
 	}
 	next := &proposal{entry: fsm.Entry{Format: p.format}}
+	p.takeArrived()
 	next.commands, next.reads = p.queue.take()
 	next.commands = p.refuseNewer(next.commands)
 	n := min(len(p.left), maxDisconnects)
@@ -117,6 +121,7 @@ func (p *Proposer) putBack(next *proposal) {
 	defer p.mu.Unlock()
 	p.left = append(p.left, next.disconnects...)
 	p.queue.putBack(slices.Concat(next.commands, next.reads))
+	p.redis.putBack(next.jobs)
 }
 
 // deliver answers, parks or queues again each request of an entry that applied.
@@ -174,7 +179,10 @@ func (p *Proposer) end(inFlight *proposal) {
 	if inFlight != nil {
 		failAll(inFlight.commands, outcome.ErrUnknown)
 		failAll(inFlight.reads, outcome.ErrNotApplied)
+		p.finishJobs(inFlight.jobs, outcome.ErrUnknown)
 	}
+	p.takeArrived()
+	p.finishJobs(p.redis.drain(), outcome.ErrNotApplied)
 	for _, requests := range p.parked {
 		failAll(requests, outcome.ErrUnknown)
 	}
@@ -192,5 +200,5 @@ func (p *Proposer) end(inFlight *proposal) {
 func (p *Proposer) QueueLength() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.queue.len()
+	return p.queue.len() + p.redisJobs.Used()
 }

@@ -53,7 +53,7 @@ func (p *Proposer) nextEntry() (due time.Duration, ok bool) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		work := &p.queue.work
-		if len(p.left) > 0 || p.queue.len() > work.len || work.len > maxDelayed {
+		if len(p.left) > 0 || len(p.arrived) > 0 || len(p.redis.active) > 0 || p.queue.len() > work.len || work.len > maxDelayed {
 			due, ok = 0, true
 			return
 		}
