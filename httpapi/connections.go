@@ -13,7 +13,7 @@ import (
 )
 
 // clientConn is the connection that a request came on. It is a service.Conn: while
-// any of its requests waits, it takes one slot of waitingConns and is not evicted.
+// any of its requests waits, it is not evicted.
 type clientConn struct {
 	server    *Server
 	conn      net.Conn
@@ -28,11 +28,10 @@ func (c *clientConn) BeginWait(key string) *api.Error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.waiting == 0 {
-		if !c.server.waitingConns.Take(key, 1) {
+		if !c.server.connections.BeginWait(c.conn, key) {
 			return service.Overloaded("waits take up their share of this node's connections (--max-connections)")
 		}
 		c.key = key
-		c.server.connections.Protect(c.conn, true)
 	}
 	c.waiting++
 	return nil
@@ -43,8 +42,7 @@ func (c *clientConn) EndWait() {
 	defer c.mu.Unlock()
 	c.waiting--
 	if c.waiting == 0 {
-		c.server.connections.Protect(c.conn, false)
-		c.server.waitingConns.Return(c.key, 1)
+		c.server.connections.EndWait(c.conn, c.key)
 	}
 }
 

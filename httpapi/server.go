@@ -78,6 +78,8 @@ type Config struct {
 
 	// Service answers the calls. If it is nil, New makes one for Node.
 	Service *service.Service
+	// Connections, if set, is the limiter of MaxConnections that other fronts share.
+	Connections *connlimit.Limiter
 }
 
 // Server serves one node.
@@ -89,10 +91,7 @@ type Server struct {
 	router  *mux.Router
 	origins http.CrossOriginProtection
 
-	connections *connlimit.Limiter
-	// waitingConns bounds the connections that waits keep open. The rest of
-	// MaxConnections is reserved for renewals and peers.
-	waitingConns      *share.Pool
+	connections       *connlimit.Limiter
 	requests          *share.Pool
 	anonymousRequests *semaphore.Weighted
 	memory            memory
@@ -103,10 +102,12 @@ func New(config Config) *Server {
 	if config.Service == nil {
 		config.Service = serviceFromConfig(config)
 	}
+	if config.Connections == nil {
+		config.Connections = connlimit.NewShared(config.MaxConnections)
+	}
 	s := &Server{
 		config: config, node: config.Node, service: config.Service,
-		connections:       connlimit.NewShared(config.MaxConnections),
-		waitingConns:      share.NewPool(config.MaxConnections * 3 / 4),
+		connections:       config.Connections,
 		requests:          share.NewPool(config.MaxConnections + config.MaxWaits + minRequests),
 		anonymousRequests: semaphore.NewWeighted(maxAnonymous),
 		memory:            newMemory(config.Memory),

@@ -50,6 +50,8 @@ keys, certificates and cluster secret again.`,
 	flags.StringVar(&c.Listen, "listen", "", "`host:port` for clients and peers (default: the address in --peers, or 127.0.0.1:7400)")
 	flags.StringVar(&c.DataDir, "data-dir", "picket-data", "the `folder` for the log and snapshots")
 	flags.StringVar(&f.peers, "peers", "", "every node, this one too, as a `list` of NAME=HOST:PORT")
+	flags.StringVar(&c.RedisListen, "redis-listen", "", "serve the Redis protocol, for locks, on this `host:port` (default: off)")
+	flags.StringVar(&c.RedisAdvertise, "redis-advertise", "", "the `host:port` that Sentinel clients are given for this node (default: --redis-listen, with the host in --peers for 0.0.0.0)")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "a PEM `file` with the node's certificate; turns on TLS")
 	flags.StringVar(&c.TLSKey, "tls-key", "", "a PEM `file` with the certificate's key")
 	flags.TextVar(&c.TLSMode, "tls-mode", server.TLSRequire, "to turn TLS on in a running cluster, set this `mode` to allow, then prefer, then require")
@@ -137,6 +139,9 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		log.Info("read the files again, on SIGHUP")
 	})()
 	log.Info("listening", "name", f.config.Name, "address", node.Addr(), "data", f.config.DataDir, "version", version.String())
+	if address := node.RedisAddr(); address != "" {
+		log.Info("serving the Redis protocol", "address", address)
+	}
 	select {
 	case <-ctx.Done():
 		log.Info("stopping")

@@ -17,6 +17,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/picketlock/picket/internal/share"
 )
 
 // stuckAfter is when a request in progress may be evicted while keys are off, and
@@ -28,6 +30,9 @@ const stuckAfter = time.Second
 type Limiter struct {
 	limit  int
 	shared bool
+	// waiting bounds the connections that waits keep open. The rest of the limit is
+	// reserved for renewals and peers.
+	waiting *share.Pool
 
 	mu        sync.Mutex
 	open      map[net.Conn]*connection
@@ -52,7 +57,7 @@ type connection struct {
 // New returns a limiter that allows limit connections, and never evicts one that
 // has a complete request in progress.
 func New(limit int) *Limiter {
-	return &Limiter{limit: limit, open: map[net.Conn]*connection{}, byKey: map[string]*owner{}}
+	return &Limiter{limit: limit, waiting: share.NewPool(limit * 3 / 4), open: map[net.Conn]*connection{}, byKey: map[string]*owner{}}
 }
 
 // NewShared returns a limiter for a server that calls Identify.
@@ -89,6 +94,11 @@ func (l *Limiter) Track(conn net.Conn, state http.ConnState) {
 // While keys are off, the key is "".
 func (l *Limiter) Identify(r *http.Request, key string) {
 	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	l.IdentifyConn(conn, key)
+}
+
+// IdentifyConn is Identify for a front that is not HTTP. Such a front calls Track itself.
+func (l *Limiter) IdentifyConn(conn net.Conn, key string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c := l.open[conn]; c != nil {
@@ -109,6 +119,22 @@ func (l *Limiter) Protect(conn net.Conn, protected bool) {
 		c.protected = protected
 		l.file(c)
 	}
+}
+
+// BeginWait protects a connection until EndWait, unless the key has its share of
+// such connections.
+func (l *Limiter) BeginWait(conn net.Conn, key string) bool {
+	if !l.waiting.Take(key, 1) {
+		return false
+	}
+	l.Protect(conn, true)
+	return true
+}
+
+// EndWait undoes a BeginWait that succeeded.
+func (l *Limiter) EndWait(conn net.Conn, key string) {
+	l.Protect(conn, false)
+	l.waiting.Return(key, 1)
 }
 
 // file puts a connection at the back of the list where it belongs.

@@ -23,6 +23,8 @@ type ClusterConfig struct {
 	Nodes int
 	// Port is the first node's, and the others' follow. Zero takes any free ones.
 	Port int
+	// RedisPort is the first node's Redis port, and the others' follow. Zero is none.
+	RedisPort int
 	// DataDir gets a folder for each node. If empty, a temporary one is made,
 	// and removed by Close.
 	DataDir string
@@ -81,6 +83,9 @@ func (c *Cluster) start(config ClusterConfig) (err error) {
 	}
 	for i, peer := range peers {
 		node := Config{Name: peer.Name, Listen: peer.Address, DataDir: filepath.Join(config.DataDir, peer.Name), Peers: slices.Clone(peers)}
+		if config.RedisPort != 0 {
+			node.RedisListen, node.redisFlag = loopback(config.RedisPort+i), "--redis-port"
+		}
 		if config.Log != nil {
 			node.Log = config.Log.With("node", peer.Name)
 		}

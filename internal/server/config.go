@@ -53,6 +53,8 @@ type Config struct {
 	Peers []Peer
 	// Dial says where this node reaches others, if not at their own addresses.
 	Dial []Peer
+	// RedisListen turns on the Redis front. RedisAdvertise is where clients reach it.
+	RedisListen, RedisAdvertise string
 
 	TLSCert, TLSKey, CAFile     string
 	KeysFile, ClusterSecretFile string
@@ -74,6 +76,8 @@ type Config struct {
 	Memory int64
 	// nodesInProcess is how many nodes share the process's open files.
 	nodesInProcess int
+	// redisFlag is the flag that set RedisListen, if not --redis-listen.
+	redisFlag string
 
 	// AuditLog is off if its Path is empty.
 	AuditLog audit.File
@@ -136,7 +140,7 @@ func (c Config) Check() error {
 	case c.MaxClaims < 0 || c.MaxWaits < 0 || c.MaxStateBytes < 0:
 		return errors.New("--max-claims, --max-waits and --max-state-bytes must be positive")
 	}
-	return nil
+	return c.checkRedis()
 }
 
 func addressIn(peers []Peer, name string) string {

@@ -16,7 +16,9 @@ import (
 
 	"github.com/picketlock/picket/httpapi"
 	"github.com/picketlock/picket/internal/audit"
+	"github.com/picketlock/picket/internal/connlimit"
 	"github.com/picketlock/picket/internal/forward"
+	"github.com/picketlock/picket/internal/redisapi"
 	"github.com/picketlock/picket/internal/service"
 	"github.com/picketlock/picket/internal/version"
 	"github.com/picketlock/picket/raft"
@@ -34,6 +36,7 @@ type Node struct {
 	raft     *raft.Node
 	service  *service.Service
 	http     *httpapi.Server
+	redis    *redisFront   // nil without --redis-listen
 	audit    *audit.Writer // nil without --audit-log
 
 	stop     context.CancelCauseFunc
@@ -78,6 +81,7 @@ func start(c Config, listener net.Listener) (*Node, error) {
 	n := &Node{listener: listener, done: make(chan struct{})}
 	if err := n.wire(&c); err != nil {
 		listener.Close()
+		n.redis.closeListener()
 		return nil, err
 	}
 	n.stopping, n.stop = context.WithCancelCause(context.Background())
@@ -97,6 +101,9 @@ func (n *Node) wire(c *Config) error {
 		if bound.IP.IsUnspecified() {
 			c.Peers[0].Address = loopback(bound.Port)
 		}
+	}
+	if n.redis, err = listenRedis(c); err != nil {
+		return err
 	}
 	c.fitMemory()
 	registry := newRegistry(c, security)
@@ -121,10 +128,16 @@ func (n *Node) wire(c *Config) error {
 	c.logMemoryLimits()
 	n.service = service.New(service.Config{
 		Node: service.RaftNode(n.raft), Forwarder: forwarder,
-		Keys: security.keys, MaxWaits: c.MaxWaits, Metrics: registry, Log: c.Log,
+		Keys: security.keys, MaxWaits: c.MaxWaits, Metrics: registry, Log: c.Log, RedisAddress: c.RedisAdvertise,
 	})
+	connections := connlimit.NewShared(c.MaxConnections)
+	if n.redis != nil {
+		n.redis.Server = redisapi.New(redisapi.Config{
+			Service: n.service, Name: c.Name, Secure: security.secureRedis(), Connections: connections, Memory: c.Memory, Metrics: registry, Log: c.Log,
+		})
+	}
 	n.http = httpapi.New(httpapi.Config{
-		Node: n.raft, Service: n.service,
+		Node: n.raft, Service: n.service, Connections: connections,
 		Hosts: append([]string{c.Listen, addressIn(c.Peers, c.Name)}, c.AllowedHosts...), Exposed: exposed,
 		MaxConnections: c.MaxConnections, MaxWaits: c.MaxWaits, Memory: c.Memory, Metrics: registry, Log: c.Log,
 	})
@@ -164,6 +177,9 @@ func (n *Node) run() {
 			n.stop(err)
 		}
 	})
+	if n.redis != nil {
+		serving.Go(func() { n.redis.Serve(n.redis.listener) })
+	}
 	select {
 	case <-n.raft.Done():
 		n.stop(n.raft.Err())
@@ -180,6 +196,9 @@ func (n *Node) run() {
 	// Raft runs on meanwhile, so calls in progress still reach the leader.
 	ctx, cancel := context.WithTimeout(context.Background(), drain)
 	defer cancel()
+	if n.redis != nil {
+		serving.Go(func() { n.redis.Close(ctx) })
+	}
 	n.http.Close(ctx)
 	serving.Wait()
 	if n.err = n.raft.Close(); !errors.Is(cause, errLeave) && !errors.Is(cause, errClose) {

@@ -33,8 +33,13 @@ type security struct {
 	tlsMode TLSMode
 }
 
+// lacksAuthentication reports whether the node must stay on loopback.
+func (c *Config) lacksAuthentication() bool {
+	return !c.Insecure && (c.KeysFile == "" || c.ClusterSecretFile == "")
+}
+
 func loadSecurity(c *Config, exposed bool) (s security, err error) {
-	if exposed && !c.Insecure && (c.KeysFile == "" || c.ClusterSecretFile == "") {
+	if exposed && c.lacksAuthentication() {
 		return s, fmt.Errorf("--listen %s is beyond loopback: %w", c.Listen, ErrExposed)
 	}
 	s.tlsMode = c.TLSMode

@@ -51,19 +51,23 @@ func (l optionalTLSListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &optionalTLSConn{Conn: conn, stream: sync.OnceValues(func() (net.Conn, error) { return l.detect(conn) })}, nil
+	return optionalTLS(conn, l.config), nil
 }
 
-// detect waits for the client's first byte.
-func (l optionalTLSListener) detect(conn net.Conn) (net.Conn, error) {
-	const handshakeRecord = 0x16 // begins every TLS connection, and no HTTP request
+func optionalTLS(conn net.Conn, config *tls.Config) net.Conn {
+	return &optionalTLSConn{Conn: conn, stream: sync.OnceValues(func() (net.Conn, error) { return detectTLS(conn, config) })}
+}
+
+// detectTLS waits for the client's first byte.
+func detectTLS(conn net.Conn, config *tls.Config) (net.Conn, error) {
+	const handshakeRecord = 0x16 // begins every TLS connection, and no HTTP request or Redis command
 	buffered := bufferedConn{conn, bufio.NewReader(conn)}
 	first, err := buffered.reader.Peek(1)
 	switch {
 	case err != nil:
 		return nil, err
 	case first[0] == handshakeRecord:
-		return tls.Server(buffered, l.config), nil
+		return tls.Server(buffered, config), nil
 	}
 	return buffered, nil
 }
