@@ -12,6 +12,8 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
+	"io"
 	"net"
 	"strings"
 	"testing"
@@ -124,4 +126,12 @@ func (c *Client) Next(wants ...string) {
 func matches(got, want string) bool {
 	prefix, open := strings.CutSuffix(want, "...")
 	return got == want || open && strings.HasPrefix(got, prefix)
+}
+
+// WantClosed checks that the server closes the connection, with nothing more to say.
+func (c *Client) WantClosed() {
+	c.t.Helper()
+	if reply, err := c.Receive(); !errors.Is(err, io.EOF) {
+		c.t.Fatalf("got %.400s, %v; want the connection closed", Format(reply), err)
+	}
 }
