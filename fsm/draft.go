@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/picketlock/picket/api"
@@ -12,8 +11,8 @@ import (
 // maxKeyTTL keeps a deadline from overflowing. A longer TTL is cut to it.
 const maxKeyTTL = 200 * 365 * 24 * time.Hour
 
-// draft implements keyspace.EntryDraft. This file has what commands call, and
-// draft_batch.go how a batch runs once and within the limits.
+// draft implements keyspace.EntryDraft. This file has what commands do to keys;
+// draft_batch.go runs a batch once, and draft_command.go a command within the limits.
 type draft struct {
 	overlay
 	entry *Entry
@@ -89,7 +88,7 @@ func (d *draft) Put(key keyspace.Key, value keyspace.Value, ttl time.Duration) e
 		}
 		delete(d.command.reserved, old.name)
 	}
-	return d.change(&next, effect{
+	return d.change(&next, old.exists(), effect{
 		op: opCreate, name: next.name, key: next.key, kind: value.Kind,
 		token: next.token, replaces: old.token, until: next.until, items: value.Items,
 	})
@@ -116,11 +115,7 @@ func (d *draft) edit(old *keyRecord, items []string, until time.Duration, extend
 	}
 	next := *old
 	next.content.Items, next.until = items, until
-	err := d.change(&next, effect{op: opEdit, name: old.name, token: old.token, until: until, head: head, tail: tail, items: items[head : len(items)-tail]})
-	if err == nil && extends {
-		d.command.keptUp(old.name, d.now)
-	}
-	return err
+	return d.change(&next, extends, effect{op: opEdit, name: old.name, token: old.token, until: until, head: head, tail: tail, items: items[head : len(items)-tail]})
 }
 
 func (d *draft) existing(key keyspace.Key) (keyRecord, error) {
@@ -141,22 +136,19 @@ func (d *draft) Expire(key keyspace.Key, ttl time.Duration) error {
 
 func (d *draft) Delete(key keyspace.Key) error {
 	old, err := d.existing(key)
-	if err == nil {
-		err = d.change(&keyRecord{name: old.name}, effect{op: opDelete, name: old.name, token: old.token})
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		d.command.keptUp(old.name, d.now)
-	}
-	return err
+	return d.change(&keyRecord{name: old.name}, true, effect{op: opDelete, name: old.name, token: old.token})
 }
 
-// change drafts an effect, after which the key is next.
-func (d *draft) change(next *keyRecord, e effect) error {
+// change drafts an effect, after which the key is next. For upkeep, see keyChange.
+func (d *draft) change(next *keyRecord, upkeep bool, e effect) error {
 	old := d.stored(next.name)
 	if err := d.add(&e, max(len(old.content.Items), len(next.content.Items))); err != nil {
 		return err
 	}
-	d.command.changes = append(d.command.changes, keyChange{old, next})
+	d.command.changes = append(d.command.changes, keyChange{old, next, upkeep})
 	d.replace(&old, next)
 	return nil
 }
@@ -190,63 +182,10 @@ func (d *draft) reserve(name string) (uint64, error) {
 	if token, ok := d.command.reserved[name]; ok {
 		return token, nil
 	}
-	d.work++
 	d.fx.lastToken++
 	return d.fx.lastToken, nil
 }
 
 func (d *draft) Publish(channel, message string) error {
 	return d.add(&effect{op: opPublish, name: channel, text: message}, 0)
-}
-
-func (d *draft) Script(sha string) (source string, ok bool) {
-	sc, ok := d.scripts[sha]
-	if !ok && !d.flushed {
-		sc, ok = d.state.keyspace.scripts[sha]
-	}
-	return sc.source, ok
-}
-
-func (d *draft) LoadScript(sha, source string) error {
-	if _, ok := d.Script(sha); ok {
-		return nil
-	}
-	sc := script{sha, source, d.caller.Key}
-	if err := d.checkScriptRoom(sc); err != nil {
-		return err
-	}
-	return d.addScriptEffect(&effect{op: opLoadScript, name: sha, key: sc.key, text: source})
-}
-
-func (d *draft) FlushScripts() error { return d.addScriptEffect(&effect{op: opFlushScripts}) }
-
-func (d *draft) addScriptEffect(e *effect) error {
-	err := d.add(e, 0)
-	if err == nil {
-		d.replayScripts([]effect{*e})
-	}
-	return err
-}
-
-// replayScripts brings the draft's scripts in line with some effects.
-func (d *draft) replayScripts(steps []effect) {
-	for i := range steps {
-		if e := &steps[i]; e.op == opFlushScripts {
-			d.scripts, d.flushed = nil, true
-		} else if e.op == opLoadScript {
-			if d.scripts == nil {
-				d.scripts = map[string]script{}
-			}
-			d.scripts[e.name] = script{e.name, e.text, e.key}
-		}
-	}
-}
-
-// dropSteps takes back all but the first n effects, except for their changes to keys.
-func (d *draft) dropSteps(n int) {
-	touchedScripts := slices.ContainsFunc(d.fx.steps[n:], func(e effect) bool { return e.op >= opLoadScript })
-	if d.fx.steps = d.fx.steps[:n]; touchedScripts {
-		d.scripts, d.flushed = nil, false
-		d.replayScripts(d.fx.steps)
-	}
 }

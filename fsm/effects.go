@@ -62,6 +62,9 @@ func (s *State) applyEffects(fx *effects) {
 		s.out.DraftRefused = true
 		return
 	}
+	if !ks.inUse() {
+		ks.rotated = s.now // the first generation begins
+	}
 	s.lastToken = fx.lastToken
 	for i := range fx.steps {
 		s.applyEffect(&fx.steps[i])

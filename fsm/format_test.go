@@ -95,7 +95,7 @@ func checksummed(header, body []byte) []byte {
 // and applies without a panic.
 func FuzzDecodeEntry(f *testing.F) {
 	s := sample(f)
-	for _, data := range slices.Concat(s.log, sampleOfFormat2(f).log) {
+	for _, data := range slices.Concat(s.log, sampleOfFormat2(f).log, sampleOfKeys(f).log) {
 		f.Add(data[0], data[5:])
 	}
 	base := written(f, s.state.Snapshot())
@@ -108,12 +108,16 @@ func FuzzDecodeEntry(f *testing.F) {
 			t.Fatalf("%+v came back as %+v, %v", e, again, err)
 		}
 		restored(t, base).Apply(e.Term, e)
+		// Effects fit only the state that they were drafted on.
+		keys := newKeyRig(t).state
+		keys.Apply(e.Term, e)
+		sameState(t, "a restore", restored(t, written(t, keys.Snapshot())), keys)
 	})
 }
 
 // FuzzRestore checks that whatever is restored can be read and stored again.
 func FuzzRestore(f *testing.F) {
-	for _, state := range []*fsm.State{fsm.New(), sample(f).state, sampleOfFormat2(f).state} {
+	for _, state := range []*fsm.State{fsm.New(), sample(f).state, sampleOfFormat2(f).state, sampleOfKeys(f).state} {
 		data := written(f, state.Snapshot())
 		f.Add(data[0], data[9:])
 	}

@@ -113,6 +113,7 @@ func (cp *copier) copyInto(snap *Snapshot) {
 	snap.allocate()
 	cp.mu.Lock()
 	cp.walkClaims(snap)
+	cp.walkKeys(snap)
 	walkTree(cp, cp.state.sessions.Ascend, func(sess *session) {
 		if sess.arrival <= cp.lastArrival {
 			snap.sessions = append(snap.sessions, sessionCopy{sess.sessionRecord, sess.arrival})
@@ -158,6 +159,10 @@ func (cp *copier) walkClaims(snap *Snapshot) {
 	for c := range cp.state.minHolds {
 		visit(c)
 	}
+}
+
+// walkKeys relies on the same promise.
+func (cp *copier) walkKeys(snap *Snapshot) {
 	for _, k := range cp.state.keyspace.keys {
 		if k.arrival <= cp.lastArrival {
 			snap.keyspace.keys = append(snap.keyspace.keys, k.record())

@@ -17,7 +17,8 @@ func newRevokeCommand() *cobra.Command {
 token; naming it keeps you from revoking a holder who came since you looked.
 
 The holder learns of it at its next renewal, and until then may act beside the
-next one. A cluster with keys needs an admin key for this.`,
+next one. Revoking a Redis key deletes it. A cluster with API keys needs an
+admin key for this.`,
 		Example: `  picket revoke deploy 1798215600000042 --reason "runner 7 hangs"`,
 		Args:    needArgs("NAME", "TOKEN"),
 	}

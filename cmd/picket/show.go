@@ -73,7 +73,11 @@ func printLock(w io.Writer, view api.LockView) error {
 		} else if h.entries > 1 {
 			state = fmt.Sprintf("holds x%d", h.entries)
 		}
-		t.add(state, showMode(h.Mode, h.Limit, h.Permits), showToken(h.Token), showTime(h.Since), showMs(h.LeaseMs), h.Key, showLabel(h.Label, h.Owner), h.Value)
+		left := showMs(h.LeaseMs)
+		if h.NoExpiry {
+			left = "no expiry"
+		}
+		t.add(state, showMode(h.Mode, h.Limit, h.Permits), showToken(h.Token), showTime(h.Since), left, h.Key, showLabel(h.Label, h.Owner), h.Value)
 	}
 	for i, waiter := range view.Waiters {
 		state := fmt.Sprintf("waits #%d", i+1)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/picketlock/picket/api"
 )
@@ -48,7 +50,8 @@ func (k Key) Check() *api.Error {
 		return k.refusal("a key is a lock, and needs a name")
 	}
 	if len(lock) > api.MaxNameBytes && len(lock) <= MaxLockNameBytes {
-		if subject, helper := Subject(k.Name); helper {
+		// Only the length is waived: the rest of a helper's name must be printable too.
+		if subject, helper := Subject(k.Name); helper && utf8.ValidString(lock) && !strings.ContainsFunc(lock, unicode.IsControl) {
 			lock = Key{k.DB, subject}.LockName()
 		}
 	}

@@ -101,6 +101,7 @@ function more({ name }, rest) {
 }
 
 function lease(holder) {
+  if (holder.no_expiry) return badge("plain", "no expiry");
   return [h("time", duration(holder.lease_ms)), holder.ended && [" ", badge("plain", "minimum hold")]];
 }
 
