@@ -48,6 +48,7 @@ var (
 type options struct {
 	steps, systems           []string
 	languages                []string
+	reuseClients             bool
 	out, page, dir           string
 	picket, baseline         string
 	compare                  compare.Plan
@@ -70,6 +71,7 @@ func parse(args []string) (o options, err error) {
 	flags.StringVar(&o.baseline, "baseline", "", "another picket `program`, such as the last release, to run beside it in compare and locks")
 	flags.StringSliceVar(&o.systems, "systems", allSystems, "the systems to compare")
 	flags.StringSliceVar(&o.languages, "languages", allLanguages(), "the clients to compare")
+	flags.BoolVar(&o.reuseClients, "reuse-clients", false, "run the clients' programs as an earlier run built them, even if their source has changed")
 	flags.IntVar(&o.compare.Rounds, "rounds", 5, "runs of each workload on each system")
 	flags.DurationVar(&o.compare.Duration, "duration", 1500*time.Millisecond, "the measured time of each run")
 	flags.DurationVar(&o.compare.Warmup, "warmup", 300*time.Millisecond, "the time before each run")

@@ -15,8 +15,10 @@ func (r runner) compareClients(ctx context.Context) (results []clients.Result, e
 		if !slices.Contains(r.languages, language.Folder) {
 			continue
 		}
-		if err := language.Build(ctx); err != nil {
-			return nil, err
+		if !r.reuseClients {
+			if err := language.Build(ctx); err != nil {
+				return nil, err
+			}
 		}
 		var servers proc.Group
 		addresses := map[string]string{}
