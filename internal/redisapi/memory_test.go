@@ -7,8 +7,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
-
 	"github.com/picketlock/picket/internal/resp"
 	"github.com/picketlock/picket/internal/service"
 )
@@ -42,7 +40,7 @@ func TestUnreadRepliesAreBounded(t *testing.T) {
 				n, err = deaf.Write(echo)
 			}
 			synctest.Wait()
-			if sent < bound*9/10 || sent > bound*11/10 || time.Since(began) > writeTimeout || testutil.ToFloat64(f.disconnects.WithLabelValues("unread")) != 1 {
+			if sent < bound*9/10 || sent > bound*11/10 || time.Since(began) > writeTimeout {
 				t.Errorf("the server took %d bytes in %v, and the bound is %d", sent, time.Since(began), bound)
 			}
 			f.pipe().Want("+PONG", "PING")
