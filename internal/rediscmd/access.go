@@ -26,12 +26,16 @@ func (a Access) checkRole(needed keys.Role) error {
 	return nil
 }
 
-// checkName checks a key or a channel against the prefixes. The caller has passed checkRole.
+// checkName checks a key or a channel against the prefixes, by its own lock or by the
+// one that Redisson has wrapped in its name. The caller has passed checkRole.
 func (a Access) checkName(key keyspace.Key) error {
-	if len(a.Key.Prefixes) == 0 || a.Key.Allows(key.Name) {
+	if len(a.Key.Prefixes) == 0 || a.Key.Allows(key.LockName()) {
 		return nil
 	}
-	return forbidden("the key %s may not use %s: its locks begin with %s", a.Key.Name, clip(key.Name), strings.Join(a.Key.Prefixes, " or "))
+	if subject, helper := keyspace.Subject(key.Name); helper && a.Key.Allows(keyspace.Key{DB: key.DB, Name: subject}.LockName()) {
+		return nil
+	}
+	return forbidden("the key %s may not use %s: its locks begin with %s", a.Key.Name, clip(key.LockName()), strings.Join(a.Key.Prefixes, " or "))
 }
 
 func forbidden(format string, args ...any) error {

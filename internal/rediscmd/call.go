@@ -33,7 +33,7 @@ type call struct {
 	// edits holds private copies of the collections that this call has changed. A
 	// script may change one a thousand times, and copies and drafts it only once.
 	// Creations and deletions go straight to the draft, because they move locks.
-	edits     map[string]keyspace.Value
+	edits     map[string]record
 	editOrder []string
 	// lastFound is where the last search for a field or member ended.
 	lastFound int
@@ -65,6 +65,25 @@ const anyKind = keyspace.None
 // a hash with no holder's field. Its field "mode" keeps Redisson's read-write lock
 // from granting itself.
 func (c *call) read(name string, kind keyspace.Kind) (r record, err error) {
+	r, edited := c.edits[name]
+	if edited {
+		err = c.spend(readSteps)
+	} else {
+		r, err = c.readDraft(name)
+	}
+	switch {
+	case r.Native && kind == keyspace.Hash:
+		r.Value = keyspace.Value{Kind: keyspace.Hash, Items: []string{"mode", "write"}}
+	case r.Native:
+		r.Value = stringValue(nativeValue)
+	}
+	if err == nil && kind != anyKind && r.exists() && r.Kind != kind {
+		err = errWrongType
+	}
+	return r, err
+}
+
+func (c *call) readDraft(name string) (r record, err error) {
 	r.key = keyspace.Key{DB: c.db, Name: name}
 	if err := c.spend(readSteps + len(name)/bytesPerStep); err != nil {
 		return r, err
@@ -72,21 +91,8 @@ func (c *call) read(name string, kind keyspace.Kind) (r record, err error) {
 	if err := c.access.checkName(r.key); err != nil {
 		return r, err
 	}
-	if r.Record, err = c.draft.Get(r.key); err != nil {
-		return r, err
-	}
-	switch edited, isEdited := c.edits[name]; {
-	case r.Native && kind == keyspace.Hash:
-		r.Value = keyspace.Value{Kind: keyspace.Hash, Items: []string{"mode", "write"}}
-	case r.Native:
-		r.Value = stringValue(nativeValue)
-	case isEdited:
-		r.Value, r.private = edited, true
-	}
-	if kind != anyKind && r.exists() && r.Kind != kind {
-		return r, errWrongType
-	}
-	return r, nil
+	r.Record, err = c.draft.Get(r.key)
+	return r, err
 }
 
 func stringValue(text string) keyspace.Value {
@@ -142,6 +148,10 @@ func (c *call) setTTL(r *record, ttl time.Duration) (bool, error) {
 	if err := c.spend(writeSteps); err != nil {
 		return false, err
 	}
+	if r.private {
+		r.TTL = ttl
+		c.edits[r.key.Name] = *r
+	}
 	return true, c.draft.Expire(r.key, ttl)
 }
 
@@ -165,7 +175,6 @@ func (c *call) splice(r *record, from, to int, items ...string) {
 
 // save stores a collection that splice may have changed. An empty one is deleted.
 func (c *call) save(r *record, kind keyspace.Kind) error {
-	value := keyspace.Value{Kind: kind, Items: r.Items}
 	switch {
 	case !r.private:
 		return nil
@@ -175,27 +184,27 @@ func (c *call) save(r *record, kind keyspace.Kind) error {
 		_, err := c.remove(r)
 		return err
 	case !r.exists():
-		return c.put(r, value, 0)
+		return c.put(r, keyspace.Value{Kind: kind, Items: r.Items}, 0)
 	}
 	if c.edits == nil {
-		c.edits = map[string]keyspace.Value{}
+		c.edits = map[string]record{}
 	}
 	if _, listed := c.edits[r.key.Name]; !listed {
 		c.editOrder = append(c.editOrder, r.key.Name)
 		c.steps -= writeSteps
 	}
-	c.edits[r.key.Name] = value
+	c.edits[r.key.Name] = *r
 	return c.spend(0)
 }
 
 func (c *call) flushEdits() error {
 	for _, name := range c.editOrder {
-		value, pending := c.edits[name]
+		r, pending := c.edits[name]
 		if !pending {
 			continue
 		}
 		delete(c.edits, name)
-		if err := c.draft.Put(keyspace.Key{DB: c.db, Name: name}, value, keyspace.KeepTTL); err != nil {
+		if err := c.draft.Put(r.key, r.Value, keyspace.KeepTTL); err != nil {
 			return err
 		}
 	}

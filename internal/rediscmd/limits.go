@@ -14,6 +14,9 @@ const (
 
 	// maxSteps is the work of one command or script.
 	maxSteps = 250_000
+	// maxListLength keeps the queue of Redisson's fair lock so short that one script can
+	// clear it within maxSteps. A longer queue of dead waiters would block the lock for good.
+	maxListLength = 1200
 	// maxCachedCompileSteps bounds the cache of compiled scripts, to about 16 MiB.
 	maxCachedCompileSteps = 2_000_000
 	maxTTL                = 100 * 365 * 24 * time.Hour

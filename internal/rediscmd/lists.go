@@ -1,6 +1,7 @@
 package rediscmd
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/picketlock/picket/internal/keyspace"
@@ -61,9 +62,9 @@ func (c *call) lpush(args []string) (resp.Value, error) {
 	if err != nil {
 		return resp.Null, err
 	}
-	c.splice(&r, 0, 0, args[1:]...)
-	slices.Reverse(r.Items[:len(args)-1])
-	return count(len(r.Items), c.save(&r, keyspace.List))
+	elements := slices.Clone(args[1:])
+	slices.Reverse(elements)
+	return c.push(&r, 0, elements)
 }
 
 func (c *call) rpush(args []string) (resp.Value, error) {
@@ -71,8 +72,15 @@ func (c *call) rpush(args []string) (resp.Value, error) {
 	if err != nil {
 		return resp.Null, err
 	}
-	c.splice(&r, len(r.Items), len(r.Items), args[1:]...)
-	return count(len(r.Items), c.save(&r, keyspace.List))
+	return c.push(&r, len(r.Items), args[1:])
+}
+
+func (c *call) push(r *record, index int, elements []string) (resp.Value, error) {
+	if len(r.Items)+len(elements) > maxListLength {
+		return resp.Null, fmt.Errorf("a list may have %d elements", maxListLength)
+	}
+	c.splice(r, index, index, elements...)
+	return count(len(r.Items), c.save(r, keyspace.List))
 }
 
 func (c *call) lpop(args []string) (resp.Value, error) {

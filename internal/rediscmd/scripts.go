@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/picketlock/picket/internal/keys"
+	"github.com/picketlock/picket/internal/keyspace"
 	"github.com/picketlock/picket/internal/rediscmd/sandbox"
 	"github.com/picketlock/picket/internal/resp"
 )
@@ -30,8 +31,8 @@ type scriptCache struct {
 // compile takes its work from the entry's budget and not from the script's, so that
 // whether a script fits does not depend on the cache.
 func (c *call) compile(source string) (*compiledScript, error) {
-	if len(source) > (64 << 10) {
-		return nil, fmt.Errorf("the script has %d bytes, and the limit is %d", len(source), (64 << 10))
+	if len(source) > keyspace.MaxScriptBytes {
+		return nil, fmt.Errorf("the script has %d bytes, and the limit is %d", len(source), keyspace.MaxScriptBytes)
 	}
 	cache := &c.runner.scripts
 	c.overhead += len(source) / 256
@@ -135,7 +136,7 @@ func (c *call) callFromScript(words []string) (reply resp.Value, err error) {
 	return reply, err
 }
 
-// script is SCRIPT LOAD and SCRIPT EXISTS.
+// script is SCRIPT LOAD, EXISTS and FLUSH.
 func (c *call) script(args []string) (resp.Value, error) {
 	switch subcommand, args := args[0], args[1:]; {
 	case isWord(subcommand, "load") && len(args) == 1:
@@ -148,8 +149,10 @@ func (c *call) script(args []string) (resp.Value, error) {
 		return resp.Array(loaded...), c.spend(len(args) * (readSteps + replyItemSteps))
 	case isWord(subcommand, "load") || isWord(subcommand, "exists"):
 		return resp.Null, wrongArity("script|" + subcommand)
+	case isWord(subcommand, "flush"):
+		return resp.OK, c.flushScripts(args)
 	default:
-		return resp.Null, replyError("ERR unknown subcommand '" + clip(subcommand) + "': Picket serves SCRIPT LOAD and SCRIPT EXISTS")
+		return resp.Null, replyError("ERR unknown subcommand '" + clip(subcommand) + "': Picket serves SCRIPT LOAD, EXISTS and FLUSH")
 	}
 }
 
@@ -165,4 +168,18 @@ func (c *call) loadScript(source string) (resp.Value, error) {
 		return resp.Null, err
 	}
 	return resp.Bulk(script.sha), c.draft.LoadScript(script.sha, script.source)
+}
+
+// flushScripts is the operator's way out of a full table, since no script is ever evicted.
+func (c *call) flushScripts(options []string) error {
+	if len(options) > 0 {
+		return unknownOption("script flush", options[0])
+	}
+	if err := c.access.checkRole(keys.Admin); err != nil {
+		return err
+	}
+	if len(c.access.Key.Prefixes) > 0 {
+		return forbidden("this needs an admin key with no prefixes, and %s is not one", c.access.Key.Name)
+	}
+	return c.draft.FlushScripts()
 }

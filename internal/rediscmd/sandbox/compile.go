@@ -24,8 +24,12 @@ func Compile(source string) (script *Script, steps int, err error) {
 	var r rewriter
 	defer func() {
 		// gopher-lua's compiler reports some faults in a script only by a panic.
-		if failure := recover(); failure != nil {
-			script, err = nil, fmt.Errorf("%v", failure)
+		switch failure := recover().(type) {
+		case nil:
+		case error:
+			err = failure
+		default:
+			err = fmt.Errorf("%v", failure)
 		}
 		steps = min(r.steps, MaxCompileSteps)
 	}()
@@ -70,7 +74,7 @@ func (r *rewriter) payForTokens(source string) (longest int) {
 
 // registerWeight allows for the instructions that fill or move all of a function's registers.
 func registerWeight(proto *lua.FunctionProto) int {
-	weight := 1 + int(proto.NumUsedRegisters)/32
+	weight := 1 + int(proto.NumUsedRegisters)/16
 	for _, inner := range proto.FunctionPrototypes {
 		weight = max(weight, registerWeight(inner))
 	}

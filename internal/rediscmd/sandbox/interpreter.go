@@ -204,6 +204,7 @@ func (in *Interpreter) pcall(caller *lua.LState) int {
 		raised = lua.LString(message)
 	}
 	if message, ok := raised.(lua.LString); ok {
+		in.spend(3 * len(message) / bytesPerStep) // gopher-lua has copied it as it added to it
 		in.admitString(len(message))
 	}
 	return push(caller, lua.LFalse, raised)

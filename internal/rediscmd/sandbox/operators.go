@@ -92,7 +92,7 @@ func (in *Interpreter) toText(value lua.LValue, digits int) (text string, ok boo
 	case lua.LString:
 		return string(v), true
 	case lua.LNumber:
-		in.spend(4)
+		in.spend(6)
 		return number.Format(float64(v), digits), true
 	}
 	return "", false
@@ -146,7 +146,7 @@ func (in *Interpreter) lengthOf(l *lua.LState) int {
 }
 
 // holesPerStep is how many empty slots of an array a search passes in a step.
-const holesPerStep = 8
+const holesPerStep = 4
 
 func (in *Interpreter) length(table *lua.LTable) int {
 	in.spend(in.holes / holesPerStep)

@@ -32,7 +32,7 @@ func (in *Interpreter) span(l *lua.LState, table *lua.LTable, n int) (first, cou
 func (in *Interpreter) unpack(l *lua.LState) int {
 	table := l.CheckTable(1)
 	first, count := in.span(l, table, 2)
-	in.spend(count * 2 * valueSteps) // they may be copied at each return on their way
+	in.spend(count * 4 * valueSteps) // they may be copied at each return on their way
 	for i := range count {
 		l.Push(element(table, first+i))
 	}
