@@ -32,6 +32,12 @@
 // (waits.go), by turns at work that takes long (turns.go), and by a window of
 // calls in progress (window.go).
 //
+// A batch of Redis commands takes the same retry loop (redis.go). Its connection and
+// number stand in for an id. The leader runs it on a draft of the next entry
+// (redis_leader.go), and judges each command by its effects (redis_effects.go). Each
+// node serves its own subscribers (subscriber.go, channels.go, wakeups.go), and
+// tracks what Sentinel's clients ask for (topology.go).
+//
 // The service reaches Raft and the network through Node and Forwarder alone,
 // so its tests run without sockets, in simulated time.
 package service

@@ -102,15 +102,15 @@ func authorizeTopic(key *keys.Key, topic Topic) *api.Error {
 	return nil
 }
 
-// allowsChannel reports whether the channel's lock is within the key's prefixes. As
-// in Redis, a channel belongs to no database, so any will do.
+// allowsChannel reports whether the channel or its lock is within the key's prefixes.
+// As in Redis, a channel belongs to no database, so any will do.
 func allowsChannel(key *keys.Key, channel string) bool {
 	if len(key.Prefixes) == 0 {
 		return true
 	}
 	subject, _ := keyspace.Subject(channel)
 	for db := range uint8(keyspace.Databases) {
-		if key.Allows(keyspace.Key{DB: db, Name: subject}.LockName()) {
+		if key.Allows(keyspace.Key{DB: db, Name: subject}.LockName()) || key.Allows(keyspace.Key{DB: db, Name: channel}.LockName()) {
 			return true
 		}
 	}

@@ -99,16 +99,16 @@ func TestASubscriberThatDoesNotReadIsDroppedAlone(t *testing.T) {
 
 func TestSubscriptionsStayWithinTheirKey(t *testing.T) {
 	simulateRedis(t, self, func(t *testing.T, r *rig) {
-		path := r.useKey(keys.Key{Name: "shop", Role: keys.Read, Prefixes: []string{"shop/", "re"}})
+		path := r.useKey(keys.Key{Name: "shop", Role: keys.Read, Prefixes: []string{"shop/"}})
 		go r.Observe(t.Context())
 		r.waits = share.NewPool(10)
-		sub := r.subscribe("re*", "redisson_sc:{shop/a}")
+		sub := r.subscribe("shop/*", "redisson_sc:{shop/a}", "redisson_sc:{shop/b}*")
 		for _, topic := range []Topic{{"bank/a", false}, {"redisson_sc:{bank/a}", false}, {"*", true}, {"sho?/a", true}} {
 			_, err := sub.Subscribe(topic)
 			wantCode(t, err, api.CodeForbidden)
 		}
-		r.log.front.Published(published("redisson_sc:{bank/a}", "report"))
-		wantMessages(t, sub, "re*=report")
+		r.log.front.Published(published("redisson_sc:{shop/b}{bank}", "shop/a"))
+		wantMessages(t, sub, "shop/*=shop/a")
 		r.removeKey(path, "shop")
 		wantDropped(t, sub, api.CodeUnauthenticated)
 	})
