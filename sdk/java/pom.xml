@@ -149,5 +149,13 @@
         <module>bench</module>
       </modules>
     </profile>
+    <profile>
+      <!-- Puts the programs that use Redis libraries through the same format and lint checks. -->
+      <id>redis</id>
+      <modules>
+        <module>../../test/redislibs/java</module>
+        <module>../../examples/redis-failover</module>
+      </modules>
+    </profile>
   </profiles>
 </project>
