@@ -28,6 +28,7 @@ type draft struct {
 	caller  keyspace.Caller
 	inBatch bool
 	command *atomicCommand // nil outside Atomically
+	spare   atomicCommand  // what command points to; each command reuses its buffer
 }
 
 // Draft returns the keyspace as the entry will find it, and adds to the entry
@@ -37,7 +38,7 @@ func (s *State) Draft(e *Entry) keyspace.EntryDraft {
 	now := max(s.now, e.Time)
 	e.effects = nil
 	return &draft{
-		overlay: newOverlay(s, now, 0), entry: e,
+		overlay: overlay{s, now, map[string]*keyRecord{}}, entry: e,
 		fx:          effects{batches: s.keyspace.batches, firstToken: s.lastToken, now: now, lastToken: s.lastToken},
 		connections: map[string]*connection{}, keyGrowth: newLedger(), connectionGrowth: newLedger(),
 	}

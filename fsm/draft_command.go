@@ -54,7 +54,8 @@ func (d *draft) Atomically(run func() error) error {
 	if !d.inBatch || d.command != nil {
 		return invalid("", "a command must run in a batch, and not inside another command")
 	}
-	c := &atomicCommand{steps: len(d.fx.steps), work: d.work, bytes: d.fx.bytes}
+	c := &d.spare
+	*c = atomicCommand{steps: len(d.fx.steps), work: d.work, bytes: d.fx.bytes, changes: c.changes[:0]}
 	d.command = c
 	err := run()
 	if err == nil && len(d.fx.steps) > c.steps {

@@ -28,6 +28,8 @@ type keyStore struct {
 	// These are derived.
 	lists       int // how many keys are lists
 	scriptUsage ledger
+
+	scratch fitScratch
 }
 
 type keyspaceCounters struct {
