@@ -64,7 +64,8 @@ func (d *draft) Atomically(run func() error) error {
 	if err == nil {
 		err = d.checkQuotas(c)
 	}
-	if d.command = nil; err != nil {
+	d.command = nil
+	if err != nil {
 		for _, ch := range slices.Backward(c.changes) {
 			d.replace(ch.next, &ch.old)
 		}
@@ -133,7 +134,8 @@ func (d *draft) checkQuotasOf(key string, c *atomicCommand) *api.Error {
 		}
 	}
 	own, total := sumUsage(key, &d.state.ledger, &d.keyGrowth)
-	if total.add(more, -1); key != "" {
+	total.add(more, -1)
+	if key != "" {
 		own.add(more, -1)
 	}
 	err := d.checkGrowth(key, own, total, more)

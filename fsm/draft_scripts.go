@@ -54,7 +54,8 @@ func (d *draft) replayScripts(steps []effect) {
 // dropSteps takes back all but the first n effects, except for their changes to keys.
 func (d *draft) dropSteps(n int) {
 	touchedScripts := slices.ContainsFunc(d.fx.steps[n:], func(e effect) bool { return e.op >= opLoadScript })
-	if d.fx.steps = d.fx.steps[:n]; touchedScripts {
+	d.fx.steps = d.fx.steps[:n]
+	if touchedScripts {
 		d.scripts, d.flushed = nil, false
 		d.replayScripts(d.fx.steps)
 	}
@@ -66,7 +67,8 @@ func (d *draft) checkScriptRoom(sc script) error {
 		own, total = sumUsage(sc.key, &d.state.keyspace.scriptUsage)
 	}
 	for _, loaded := range d.scripts {
-		if total.add(loaded.usage(), 1); loaded.key == sc.key && sc.key != "" {
+		total.add(loaded.usage(), 1)
+		if loaded.key == sc.key && sc.key != "" {
 			own.add(loaded.usage(), 1)
 		}
 	}

@@ -29,7 +29,9 @@ func TestBatchRunsOnce(t *testing.T) {
 	r.now = time.Hour
 	r.commit(r.entry())
 	batch := keyspace.Batch{Conn: "c", Seq: 2, Since: r.now}
-	r.submit(batch, "first")
+	if ran, _, err := r.submit(batch, "first"); !ran || err != nil {
+		t.Fatalf("the first time: ran %v, %v", ran, err)
+	}
 	for _, wait := range []time.Duration{0, time.Minute, time.Minute} {
 		r.now += wait
 		r.state = restored(t, written(t, r.state.Snapshot()))

@@ -104,6 +104,9 @@ func TestViewsMarkAKeyAndHideItsValue(t *testing.T) {
 	if len(page.Locks) != 1 || !page.Locks[0].Holders[0].Redis || !page.Locks[0].Holders[0].NoExpiry {
 		t.Fatalf("the page is %+v", page)
 	}
+	if asked := r.state.Locks([]string{"redisson_"}, "", 10); len(asked.Locks) != 1 {
+		t.Fatalf("the page of helpers is %+v", asked)
+	}
 	try := r.claim(helper)
 	try.Wait = 0
 	r.commit(r.entry(try, r.revocation("a", r.get("a").Token), r.revocation(helper, r.get(helper).Token)))

@@ -106,7 +106,8 @@ func (o *overlay) after(e *effect) (next keyRecord, ok bool) {
 		if !old.exists() || old.token != e.token || e.head+e.tail > len(old.content.Items) {
 			return old, false
 		}
-		if old.until = e.until; !e.changes(old.content.Items) {
+		old.until = e.until
+		if !e.changes(old.content.Items) {
 			return old, true
 		}
 		old.content.Items = e.splice(old.content.Items)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/keyspace"
 )
 
 // Views show a lease as live until an entry ends it, even if it is overdue. A
@@ -71,7 +72,7 @@ func (s *State) Locks(prefixes []string, after string, limit int) api.LockPage {
 				page.Next = last
 				return false
 			case name == after:
-			case l.onlyHelper():
+			case l.onlyHelper() && !keyspace.AsksForHelpers(prefix):
 				last, bytes = name, bytes+itemBytes
 			default:
 				last = name

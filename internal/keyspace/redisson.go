@@ -26,6 +26,10 @@ func Subject(name string) (subject string, helper bool) {
 	return name, false
 }
 
+// AsksForHelpers reports whether a list of the locks under a prefix should show helper
+// keys. Some never expire, so an operator must be able to find them.
+func AsksForHelpers(prefix string) bool { return strings.HasPrefix(KeyOf(prefix).Name, "redisson_") }
+
 func cutHelper(name string) (subject string, ok bool) {
 	if strings.HasPrefix(name, "redisson_") {
 		return cutHelperPrefix(name)
