@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -122,6 +124,42 @@ func TestRedisCommandsApplyOnceWhileTheLeadMoves(t *testing.T) {
 			return errors.New("no leader has committed enough")
 		})
 	}
+}
+
+func TestRenewalsOvertakeAFloodOfEndlessScripts(t *testing.T) {
+	const flooders = 64
+	members := openCluster(t)
+	ctx, stop := context.WithCancel(t.Context())
+	var flood sync.WaitGroup
+	defer flood.Wait()
+	defer stop()
+	var stopped atomic.Int64
+	for i := range flooders {
+		do := members[i%3].connect(ctx)
+		flood.Go(func() {
+			for ctx.Err() == nil {
+				if reply, _ := do("EVAL", "while true do end", "0"); strings.HasPrefix(reply, "-") {
+					stopped.Add(1)
+				}
+			}
+		})
+	}
+	do := members[0].connect(ctx)
+	var waited []int64 // in scripts that ran meanwhile
+	for deadline := time.Now().Add(testcluster.Patience); stopped.Load() < flooders/2; {
+		if time.Now().After(deadline) {
+			t.Fatalf("only %d scripts were stopped", stopped.Load())
+		}
+		before := stopped.Load()
+		if reply, err := do("SET", "lock", "me", "PX", "60000"); err == nil && reply != "+OK\r\n" {
+			t.Fatalf("the renewal got %q", reply)
+		}
+		waited = append(waited, stopped.Load()-before)
+	}
+	if slices.Sort(waited); waited[len(waited)/2] > flooders/4 {
+		t.Fatalf("renewals waited for so many scripts: %v", waited)
+	}
+	t.Log(waited)
 }
 
 // BenchmarkRedisCycle takes and frees locks as redsync does.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,6 +27,9 @@ const (
 // type is a heartbeat, which the receiver must ignore.
 type stream[Out, In any] struct {
 	wake chan struct{}
+	// heard says that the other end has sent something. Until then it gets no
+	// heartbeat, which its handshake could swallow.
+	heard atomic.Bool
 
 	mu     sync.Mutex
 	queued []Out
@@ -70,6 +74,7 @@ func (s *stream[Out, In]) run(ctx context.Context, conn net.Conn, receive func(*
 		if decoder.Decode(m) != nil {
 			break
 		}
+		s.heard.Store(true)
 		receive(m)
 	}
 	cancel()
@@ -89,7 +94,9 @@ func (s *stream[Out, In]) write(ctx context.Context, conn net.Conn) {
 		case <-s.wake:
 			runtime.Gosched() // senders that are ready to run join this write
 		case <-heartbeat.C:
-			s.send(*new(Out))
+			if s.heard.Load() {
+				s.send(*new(Out))
+			}
 		case <-ctx.Done():
 			return
 		}

@@ -15,7 +15,8 @@ const (
 	leastWork = 1.0 / 4096
 	// heavyWork is far more than taking, renewing or freeing a lock needs.
 	heavyWork = 1.0 / 16
-	// A heavy job's connection and script stay suspect for suspectFor.
+	// A heavy job's connection and script stay suspect for suspectFor, or until they
+	// have run lightly.
 	suspectFor  = 30 * time.Second
 	maxSuspects = 20_000
 )
@@ -108,6 +109,10 @@ func (q *redisQueue) charge(job *redislog.Job, from *flow, work float64, now tim
 		}
 		for _, trait := range traits(job) {
 			q.suspects[trait] = now + suspectFor
+		}
+	} else if from.heavy { // as a script is that was heavy only to compile
+		for _, trait := range traits(job) {
+			delete(q.suspects, trait)
 		}
 	}
 	from.work += max(work, leastWork)

@@ -77,7 +77,8 @@ func (p *Proposer) publishEvents() {
 	})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for e := range events {
+	var e api.Event // escapes, so all events share it
+	for e = range events {
 		p.config.Observer.Event(&e)
 		for _, lock := range e.Locks {
 			for req := range p.watches[lock] {
