@@ -159,7 +159,6 @@ func TestRenewalsOvertakeAFloodOfEndlessScripts(t *testing.T) {
 	if slices.Sort(waited); waited[len(waited)/2] > flooders/4 {
 		t.Fatalf("renewals waited for so many scripts: %v", waited)
 	}
-	t.Log(waited)
 }
 
 // BenchmarkRedisCycle takes and frees locks as redsync does.
