@@ -9,6 +9,7 @@ import (
 	"github.com/picketlock/picket/internal/keyspace"
 	"github.com/picketlock/picket/internal/redislog"
 	"github.com/picketlock/picket/internal/service"
+	"github.com/picketlock/picket/internal/share"
 	"github.com/picketlock/picket/raft"
 )
 
@@ -16,6 +17,13 @@ import (
 // begins with the peers' handshake. Each batch carries its caller's API key, so
 // it has the caller's rights and no more. The leader never waits while it reads,
 // and answers in any order.
+
+// Replies above freeReply bytes that wait to be sent count against maxUnsentReplies,
+// which API keys share. That also bounds how long they delay other keys' replies.
+const (
+	freeReply        = 4 << 10
+	maxUnsentReplies = 16 << 20
+)
 
 type redisRequest struct {
 	ID     uint64 // from 1
@@ -27,6 +35,10 @@ type redisReply struct {
 	ID      uint64
 	Replies []string
 	Error   *api.Error
+
+	// The leader keeps these to itself: whose reply it is, and what that is charged.
+	secret string
+	bytes  int
 }
 
 // redisLink is one connection to the leader.
@@ -101,7 +113,8 @@ func (l *redisLink) send(req redisRequest, done chan<- *redisReply) {
 func (l *redisLink) run(node redislog.Node, leader redislog.Member) {
 	ctx, cancel := context.WithTimeout(l.term, dialTimeout)
 	conn, err := node.Dial(ctx, leader)
-	if cancel(); err == nil {
+	cancel()
+	if err == nil {
 		l.stream.run(l.term, conn, l.receive)
 	}
 	l.mu.Lock()
@@ -124,12 +137,31 @@ func (l *redisLink) receive(reply *redisReply) {
 // ServeRedis implements service.Forwarder.
 func (*Client) ServeRedis(conn net.Conn, leader *service.Service) {
 	stream, follower := newStream[redisReply, redisRequest](), conn.RemoteAddr().String()
+	unsent := share.NewPool(maxUnsentReplies)
+	stream.written = func(reply *redisReply) {
+		if reply.bytes > 0 {
+			unsent.Return(reply.secret, reply.bytes)
+		}
+	}
 	stream.run(context.Background(), conn, func(req *redisRequest) {
 		if req.ID == 0 {
 			return
 		}
 		leader.RedisFromPeer(follower, req.Secret, &req.Batch, func(replies []string, err *api.Error) {
-			stream.send(redisReply{req.ID, replies, err})
+			stream.send(chargeReply(unsent, redisReply{ID: req.ID, Replies: replies, Error: err, secret: req.Secret}))
 		})
 	})
+}
+
+// chargeReply returns the reply or, if there is no room, one that has the follower try again.
+func chargeReply(unsent *share.Pool, reply redisReply) redisReply {
+	size := service.RedisBatchSize(reply.Replies)
+	switch {
+	case size <= freeReply:
+	case unsent.Take(reply.secret, size):
+		reply.bytes = size
+	default:
+		reply.Replies, reply.Error = nil, service.Refusal(api.CodeOutcomeUnknown, "the leader has no room for the replies")
+	}
+	return reply
 }

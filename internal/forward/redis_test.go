@@ -17,6 +17,7 @@ import (
 	"github.com/picketlock/picket/internal/keyspace"
 	"github.com/picketlock/picket/internal/redislog"
 	"github.com/picketlock/picket/internal/service"
+	"github.com/picketlock/picket/internal/share"
 	"github.com/picketlock/picket/raft"
 )
 
@@ -138,4 +139,20 @@ func TestTheLeadersRefusalOfABatchArrivesWhole(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 	})
+}
+
+func TestUnsentRepliesAreSharedAmongKeys(t *testing.T) {
+	unsent, large := share.NewPool(maxUnsentReplies), []string{strings.Repeat("x", 256<<10)}
+	var last redisReply
+	for range maxUnsentReplies / len(large[0]) {
+		last = chargeReply(unsent, redisReply{Replies: large, secret: "flood"})
+	}
+	if last.Replies != nil || last.Error.Code != api.CodeOutcomeUnknown {
+		t.Fatalf("the flood's last reply has the error %v", last.Error)
+	}
+	for _, reply := range []redisReply{{Replies: large, secret: "shop"}, {Replies: []string{":1"}, secret: "flood"}} {
+		if err := chargeReply(unsent, reply).Error; err != nil {
+			t.Fatalf("%s got %v", reply.secret, err)
+		}
+	}
 }

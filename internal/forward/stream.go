@@ -30,6 +30,8 @@ type stream[Out, In any] struct {
 	// heard says that the other end has sent something. Until then it gets no
 	// heartbeat, which its handshake could swallow.
 	heard atomic.Bool
+	// written, if set, is called for each message once that has left the queue.
+	written func(*Out)
 
 	mu     sync.Mutex
 	queued []Out
@@ -47,7 +49,8 @@ func (s *stream[Out, In]) send(m Out) {
 	if s.closed {
 		return
 	}
-	if s.queued = append(s.queued, m); len(s.queued) == 1 {
+	s.queued = append(s.queued, m)
+	if len(s.queued) == 1 {
 		select {
 		case s.wake <- struct{}{}:
 		default:
@@ -108,6 +111,9 @@ func (s *stream[Out, In]) write(ctx context.Context, conn net.Conn) {
 		for i := range taken {
 			if encoder.Encode(&taken[i]) != nil {
 				return
+			}
+			if s.written != nil {
+				s.written(&taken[i])
 			}
 		}
 		if out.Flush() != nil {

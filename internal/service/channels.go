@@ -41,6 +41,7 @@ func (m *Message) size() int { return len(m.Channel) + len(m.Payload) + messageO
 // Applying an entry only appends to the inbox. A goroutine, which runs while the
 // inbox is not empty, looks each channel up among the topics. Patterns are filed
 // under their literal prefix, so a message meets only those that begin as it does.
+// Subscriber.Take matches the rest, so a costly pattern delays only its own subscriber.
 type channelHub struct {
 	inbox struct {
 		sync.Mutex
@@ -130,9 +131,7 @@ func (h *channelHub) deliver(m Message) {
 			continue
 		}
 		for _, pattern := range h.patterns[m.Channel[:length]] {
-			if matchGlob(pattern[length:], m.Channel[length:]) {
-				h.deliverTo(Topic{pattern, true}, m)
-			}
+			h.deliverTo(Topic{pattern, true}, m)
 		}
 	}
 }
@@ -140,9 +139,7 @@ func (h *channelHub) deliver(m Message) {
 func (h *channelHub) deliverTo(topic Topic, m Message) {
 	m.Topic = topic
 	for sub := range h.topics[topic] {
-		if !topic.Pattern || allowsChannel(sub.identity.Load().key, m.Channel) {
-			sub.mailbox.put(m)
-		}
+		sub.mailbox.put(m)
 	}
 }
 
@@ -182,7 +179,8 @@ func (h *channelHub) add(sub *Subscriber, key string, topic Topic) bool {
 func (h *channelHub) remove(sub *Subscriber, topic Topic) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if delete(h.topics[topic], sub); len(h.topics[topic]) > 0 {
+	delete(h.topics[topic], sub)
+	if len(h.topics[topic]) > 0 {
 		return
 	}
 	delete(h.topics, topic)
@@ -197,7 +195,8 @@ func (h *channelHub) remove(sub *Subscriber, topic Topic) {
 	if len(h.patterns[prefix]) == 0 {
 		delete(h.patterns, prefix)
 	}
-	if h.lengths[len(prefix)]--; h.lengths[len(prefix)] == 0 {
+	h.lengths[len(prefix)]--
+	if h.lengths[len(prefix)] == 0 {
 		delete(h.lengths, len(prefix))
 	}
 }

@@ -37,7 +37,8 @@ func (b *mailbox) put(m Message) {
 	if b.err != nil {
 		return
 	}
-	if b.bytes += m.size(); b.bytes > freeUnread {
+	b.bytes += m.size()
+	if b.bytes > freeUnread {
 		if b.bytes > maxUnread || !b.pool.Take(b.key, m.size()) {
 			b.failLocked(Refusal(api.CodeOverloaded, "this subscriber has left too many messages unread (at most %d bytes); subscribe again", maxUnread))
 			return

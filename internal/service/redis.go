@@ -85,6 +85,7 @@ func (s *Service) Redis(ctx context.Context, caller *Caller, batch *keyspace.Bat
 		return nil, err
 	}
 	op := &redisOperation{service: s, caller: identity, batch: *batch, size: RedisBatchSize(batch.Commands...)}
+	op.deadline = time.Now().Add(noLeaderTimeout)
 	op.run(ctx)
 	outcome := outcomeOf(op.err)
 	if op.err != nil && ctx.Err() != nil {
@@ -111,10 +112,11 @@ func (s *Service) reauthenticate(caller *Caller) (*Caller, *api.Error) {
 // connection and number, so a leader that finds those in the state returns the
 // recorded replies instead of running the batch again.
 type redisOperation struct {
-	service *Service
-	caller  *Caller
-	batch   keyspace.Batch
-	size    int
+	service  *Service
+	caller   *Caller
+	batch    keyspace.Batch
+	size     int
+	deadline time.Time
 
 	// mayHaveApplied says that an attempt's outcome is unknown.
 	mayHaveApplied bool
@@ -127,10 +129,12 @@ type redisOperation struct {
 // Invariant: once an attempt may have applied, only replies or outcome_unknown end
 // the operation. A later refusal says nothing about that attempt.
 func (op *redisOperation) run(ctx context.Context) {
-	if op.err = checkRedisBatch(&op.batch, op.size); op.err != nil {
+	op.err = checkRedisBatch(&op.batch, op.size)
+	if op.err != nil {
 		return
 	}
-	if leave, ok := op.service.enterRedisWindow(ctx, op.caller, len(op.batch.Commands), op.size); ok {
+	leave, ok := op.service.enterRedisWindow(ctx, op.caller, len(op.batch.Commands), op.size)
+	if ok {
 		defer leave()
 		op.service.retryAcrossLeaders(ctx, false, op)
 	}
@@ -155,14 +159,20 @@ func checkRedisBatch(batch *keyspace.Batch, size int) *api.Error {
 }
 
 // beginAttempt dates the batch, unless a copy with an earlier date may exist.
-func (op *redisOperation) beginAttempt() {
+//
+// Invariant: no attempt begins after the deadline, whatever has held this node up. The
+// client may by then have sent its unlock elsewhere, and locked again as the same owner.
+func (op *redisOperation) beginAttempt() (inTime bool) {
 	if !op.mayHaveApplied {
 		op.batch.Since = op.service.redis.node.Now()
 	}
+	return time.Now().Before(op.deadline)
 }
 
 func (op *redisOperation) runOnLeader(ctx context.Context, _ time.Duration) verdict {
-	op.beginAttempt()
+	if !op.beginAttempt() {
+		return finished
+	}
 	type result struct {
 		replies []string
 		err     *api.Error
@@ -179,14 +189,16 @@ func (op *redisOperation) runOnLeader(ctx context.Context, _ time.Duration) verd
 }
 
 func (op *redisOperation) forward(ctx context.Context, to Leader, _ time.Duration) verdict {
-	op.beginAttempt()
+	if !op.beginAttempt() {
+		return finished
+	}
 	replies, err := op.service.forwarder.Redis(ctx, to, op.caller, &op.batch)
 	refusal, refused := errors.AsType[*api.Error](err)
 	switch {
 	case refused || err == nil:
 		return op.endAttempt(replies, refusal)
 	case !notApplied(err):
-		return op.unknown()
+		op.mayHaveApplied = true
 	case op.service.redis.node.Format() < 2: // the leader may run a release that takes no batches
 		op.err = oldFormatForRedis()
 		return finished
@@ -197,7 +209,7 @@ func (op *redisOperation) forward(ctx context.Context, to Leader, _ time.Duratio
 func (op *redisOperation) endAttempt(replies []string, err *api.Error) verdict {
 	switch {
 	case err == nil && (len(replies) == 0 || len(replies) > len(op.batch.Commands)):
-		return op.unknown() // not an answer to this batch
+		op.mayHaveApplied = true // not an answer to this batch
 	case err == nil:
 		op.replies = replies
 		return finished
@@ -209,7 +221,7 @@ func (op *redisOperation) endAttempt(replies []string, err *api.Error) verdict {
 			return finished
 		}
 	case err.Code == api.CodeOutcomeUnknown:
-		return op.unknown()
+		op.mayHaveApplied = true
 	case err.Code == api.CodeUnavailable:
 	case err.Code == api.CodeOverloaded && op.mayHaveApplied: // worth waiting for the outcome
 	default:
@@ -217,16 +229,6 @@ func (op *redisOperation) endAttempt(replies []string, err *api.Error) verdict {
 		return finished
 	}
 	return retry
-}
-
-// unknown notes an attempt whose outcome is unknown. The first gives the batch its
-// full time again: a Redis client, unlike a native one, cannot learn the outcome later.
-func (op *redisOperation) unknown() verdict {
-	if op.mayHaveApplied {
-		return retry
-	}
-	op.mayHaveApplied = true
-	return retryWait
 }
 
 func oldFormatForRedis() *api.Error {

@@ -30,6 +30,8 @@ type commandEffects struct {
 	// taken is the first lock that it found held.
 	taken   string
 	refusal *api.Error
+	// charged says that it has counted in its key's rate.
+	charged bool
 }
 
 // exempt reports whether the command is like a renewal or a release.
@@ -56,20 +58,34 @@ type judgingDraft struct {
 	service *Service
 	key     *keys.Key
 	effects commandEffects
+	loaded  bool // in the present call of Atomically
 }
 
 func (d *judgingDraft) Atomically(run func() error) error {
 	err := d.Draft.Atomically(func() error {
+		d.loaded = false
 		err := run()
-		if d.key.Rate > 0 && (err != nil || !d.effects.exempt()) {
-			if refusal := d.service.takeRate(d.key); refusal != nil {
-				return refusal
-			}
+		if d.key.Rate == 0 || d.loaded || d.effects.charged || err == nil && d.effects.exempt() {
+			return err
 		}
+		// A command that fails keeps its own error: an unlock's NOSCRIPT must be seen.
+		refusal := d.service.takeRate(d.key)
+		if refusal != nil && err == nil {
+			return refusal
+		}
+		d.effects.charged = refusal == nil
 		return err
 	})
-	d.effects.refusal, _ = errors.AsType[*api.Error](err)
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		d.effects.refusal = refusal
+	}
 	return err
+}
+
+// LoadScript is free, since the script may be an unlock. Scripts have a limit of their own.
+func (d *judgingDraft) LoadScript(sha, source string) error {
+	d.loaded = true
+	return d.Draft.LoadScript(sha, source)
 }
 
 func (d *judgingDraft) Get(key keyspace.Key) (keyspace.Record, error) {
@@ -83,7 +99,8 @@ func (d *judgingDraft) Get(key keyspace.Key) (keyspace.Record, error) {
 }
 
 func (d *judgingDraft) Put(key keyspace.Key, value keyspace.Value, ttl time.Duration) error {
-	if d.effects.changed = true; d.key.Rate > 0 {
+	d.effects.changed = true
+	if d.key.Rate > 0 {
 		d.judgePut(key, value, ttl)
 	}
 	return d.Draft.Put(key, value, ttl)

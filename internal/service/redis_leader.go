@@ -72,7 +72,8 @@ func (w *redisWork) Draft(draft keyspace.EntryDraft, left float64) (used float64
 func (w *redisWork) run(draft keyspace.EntryDraft, budget *int) []string {
 	r := &w.service.redis
 	runner := r.runner
-	if r.runner = nil; runner == nil { // the first batch, or the last one panicked
+	r.runner = nil // so that a panic drops it
+	if runner == nil {
 		runner = rediscmd.NewRunner()
 	}
 	judge := &judgingDraft{Draft: draft, service: w.service, key: w.caller.key}
@@ -81,7 +82,8 @@ func (w *redisWork) run(draft keyspace.EntryDraft, budget *int) []string {
 	for i, command := range w.batch.Commands {
 		one.Commands, judge.effects = w.batch.Commands[i:i+1], commandEffects{}
 		reply := runner.Run(judge, rediscmd.Access{Key: w.caller.key}, &one, budget)
-		if size += len(reply[0]); i == 0 {
+		size += len(reply[0])
+		if i == 0 {
 			replies = reply
 		} else {
 			replies = append(replies, reply[0])

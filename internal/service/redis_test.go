@@ -92,7 +92,6 @@ func TestARedisBatchFollowsTheLeadFromThisNode(t *testing.T) {
 		r.log.submit = func(job *redislog.Job) {
 			r.log.submit = nil
 			r.log.commit(job, 0)
-			time.Sleep(2 * noLeaderTimeout) // this node is paused
 			r.elect("")
 			r.electAfter(time.Second, "n2")
 			job.Work.Done(raft.ErrUnknown)
@@ -101,6 +100,21 @@ func TestARedisBatchFollowsTheLeadFromThisNode(t *testing.T) {
 		r.want(":1", "INCR", "n")
 		r.want(":2", "INCR", "n")
 	})
+}
+
+func TestAnOldRedisBatchIsNeverSent(t *testing.T) {
+	for failure, code := range map[error]api.Code{raft.ErrNotApplied: api.CodeUnavailable, raft.ErrUnknown: api.CodeOutcomeUnknown} {
+		simulateRedis(t, "n2", func(t *testing.T, r *rig) {
+			r.log.forward = func(*keyspace.Batch) ([]string, error) {
+				r.log.forward = r.onLeader
+				time.Sleep(noLeaderTimeout - time.Millisecond) // the pause before the retry passes the deadline
+				return nil, failure
+			}
+			_, err := r.send([]string{"INCR", "n"})
+			wantCode(t, err, code)
+			r.want("$-1", "GET", "n")
+		})
+	}
 }
 
 func TestALateCopyNeverFollowsALaterRedisBatch(t *testing.T) {
@@ -191,6 +205,8 @@ func TestTheRateQuotaJudgesRedisCommandsByTheirEffects(t *testing.T) {
 		{passes, script(`if redis.call('get', 'held') == 'me' then return redis.call('del', 'held') end`)},
 		{passes, script(`redis.call('del', 'held') redis.call('publish', 'c', 0) return redis.call('set', 'redisson_unlock_latch:{held}:1', 1, 'px', 9000)`)},
 		{passes, script(`return redis.call('publish', 'c', redis.call('incr', 'permits'))`)},
+		{passes, []string{"SCRIPT", "LOAD", "return 1"}},
+		{"-NOSCRIPT", []string{"EVALSHA", strings.Repeat("0", 40), "0"}},
 		{refused, []string{"GET", "held"}},
 		{refused, []string{"SET", "held", "you", "NX"}},
 		{refused, []string{"SET", "held", "you", "PX", "9000"}},

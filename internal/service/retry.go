@@ -27,7 +27,6 @@ const (
 	retry verdict = iota
 	// retryWait asks for another attempt with a fresh noLeaderTimeout, because a
 	// leader had accepted a wait. A long wait can so outlast many elections.
-	// A Redis batch asks for it once, when its outcome has become unknown.
 	retryWait
 	finished
 )

@@ -165,7 +165,12 @@ func (sub *Subscriber) Ready() <-chan struct{} { return sub.mailbox.ready }
 
 // Take returns the messages so far, and does not wait. An error says that the
 // subscriber has missed messages, or will: the front must close its connection.
-func (sub *Subscriber) Take() ([]Message, *api.Error) { return sub.mailbox.take() }
+func (sub *Subscriber) Take() ([]Message, *api.Error) {
+	messages, err := sub.mailbox.take()
+	return slices.DeleteFunc(messages, func(m Message) bool {
+		return m.Topic.Pattern && (!allowsChannel(sub.identity.Load().key, m.Channel) || !matchGlob(m.Topic.Name, m.Channel))
+	}), err
+}
 
 // Close removes every topic.
 func (sub *Subscriber) Close() {

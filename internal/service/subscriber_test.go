@@ -61,16 +61,16 @@ func wantDropped(t *testing.T, sub *Subscriber, code api.Code) {
 func TestSubscribersGetLaterMessagesInOrder(t *testing.T) {
 	simulateRedis(t, self, func(t *testing.T, r *rig) {
 		r.want(":", "PUBLISH", "ab", "early")
-		channel, pattern := r.subscribe("ab"), r.subscribe("a*")
-		for i, name := range []string{"ab", "ac", "b", "ab"} {
+		channel, pattern := r.subscribe("ab"), r.subscribe("a*?")
+		for i, name := range []string{"ab", "ac", "a", "ab"} {
 			r.want(":", "PUBLISH", name, fmt.Sprint(i))
 		}
 		wantMessages(t, channel, "ab=0", "ab=3")
-		wantMessages(t, pattern, "a*=0", "a*=1", "a*=3")
+		wantMessages(t, pattern, "a*?=0", "a*?=1", "a*?=3")
 
 		_, err := channel.Subscribe(Topic{Name: "third"}) // the rig has two wait slots
 		wantCode(t, err, api.CodeOverloaded)
-		pattern.Unsubscribe(Topic{"a*", true})
+		pattern.Unsubscribe(Topic{"a*?", true})
 		channel.Close()
 		r.want(":", "PUBLISH", "ab", "late")
 		wantMessages(t, pattern)
@@ -111,6 +111,14 @@ func TestSubscriptionsStayWithinTheirKey(t *testing.T) {
 		wantMessages(t, sub, "shop/*=shop/a")
 		r.removeKey(path, "shop")
 		wantDropped(t, sub, api.CodeUnauthenticated)
+	})
+}
+
+func TestAWakeUpShowsNoValueBeyondTheKeysPrefixes(t *testing.T) {
+	simulateRedis(t, self, func(t *testing.T, r *rig) {
+		r.want("+OK", "SET", "permits", "42")
+		r.useKey(keys.Key{Name: "shop", Role: keys.Read, Prefixes: []string{"db3:"}})
+		wantMessages(t, r.subscribe(semaphoreChannel))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/clock"
+	"github.com/picketlock/picket/internal/keys"
 	"github.com/picketlock/picket/internal/keyspace"
 )
 
@@ -86,22 +87,26 @@ func (sub *Subscriber) wake(topic Topic, missed bool) bool {
 // wakeFromState holds the state still, so that the messages of later entries follow its own.
 func (sub *Subscriber) wakeFromState(topic Topic, w wakeUp, name string) {
 	sub.service.node.Read(func(s *fsm.State) {
-		if message := w.messageFor(s.Draft(new(fsm.Entry)), name); message != "" {
+		if message := w.messageFor(s.Draft(new(fsm.Entry)), sub.identity.Load().key, name); message != "" {
 			sub.mailbox.put(Message{topic, topic.Name, message})
 		}
 	})
 }
 
-// messageFor looks at every key that may have this channel: those of all databases
-// and, except for a latch, the name in braces.
-func (w wakeUp) messageFor(state keyspace.Draft, name string) string {
+// messageFor looks at every key that may have this channel, and that the reader may
+// read: those of all databases and, except for a latch, the name in braces.
+func (w wakeUp) messageFor(state keyspace.Draft, reader *keys.Key, name string) string {
 	names := []string{name, "{" + name + "}"}
 	if w.exact {
 		names = names[:1]
 	}
 	for db := range uint8(keyspace.Databases) {
 		for _, name := range names {
-			r, _ := state.Get(keyspace.Key{DB: db, Name: name}) // a name that is not allowed has no key
+			key := keyspace.Key{DB: db, Name: name}
+			if !reader.Allows(key.LockName()) {
+				continue
+			}
+			r, _ := state.Get(key) // a name that is not allowed has no key
 			if w.message != "" && (r.Kind != keyspace.None || r.Native) {
 				return ""
 			}
@@ -121,7 +126,8 @@ func (s *Service) catchUp(ctx context.Context, identity *Caller) bool {
 	caller := &Caller{Secret: identity.Secret, Address: identity.Address, key: identity.key, service: s}
 	for {
 		a, _ := s.runStep(ctx, caller, api.Call{Events: &api.EventsRequest{Limit: new(int64(1))}}, 0)
-		if caller.EndTurn(); a.Error == nil {
+		caller.EndTurn()
+		if a.Error == nil {
 			return s.awaitRevision(ctx, a.Events.Revision)
 		}
 		if !clock.Sleep(ctx, streamCheck) {

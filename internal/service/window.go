@@ -119,15 +119,19 @@ func (r *windowRoom) giveBack(n int64) {
 }
 
 // enterRedisWindow waits for room for a batch, which counts as a call for each of
-// its commands and each KiB. It fails only if ctx ends.
+// its commands and each KiB. It fails if ctx ends, or after noLeaderTimeout.
 func (s *Service) enterRedisWindow(ctx context.Context, caller *Caller, commands, size int) (leave func(), ok bool) {
 	if !s.KeysOn() {
 		return func() {}, true
 	}
 	a, n := s.accountOf(caller.KeyName()), int64(min(commands+size>>10, windowCalls/4))
 	s.sharing.paceFor(a) // so that other keys' native calls count this one
-	if a.redisBatches.Acquire(ctx, n) != nil {
-		return nil, false
+	if !a.redisBatches.TryAcquire(n) {
+		ctx, cancel := context.WithTimeout(ctx, noLeaderTimeout)
+		defer cancel()
+		if a.redisBatches.Acquire(ctx, n) != nil {
+			return nil, false
+		}
 	}
 	return func() { a.redisBatches.Release(n) }, true
 }

@@ -162,8 +162,9 @@ func TestARedisJobNeverRunsAtATimeBeforeItArrived(t *testing.T) {
 	lead(t, func(t *testing.T, l *leader) {
 		var late *put
 		early := l.put(&put{Job: job("", "early", ""), during: func() { late = l.put(&put{Job: job("", "late", "")}) }})
-		<-early.done
-		if <-late.done; late.doneAt.Sub(early.doneAt) != commitTime {
+		time.Sleep(3 * commitTime)
+		synctest.Wait()
+		if err := errors.Join(<-early.done, <-late.done); err != nil || late.doneAt.Sub(early.doneAt) != commitTime {
 			t.Fatal("a job joined an entry whose time had been read")
 		}
 	})
