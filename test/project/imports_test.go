@@ -69,9 +69,10 @@ var mayImport = map[string]string{
 	"internal/reload":    xText,
 	"internal/version":   "",
 
-	"examples/oversell":    "api client fencing internal/server github.com/go-sql-driver/mysql github.com/jackc/pgx/... modernc.org/sqlite " + xSync,
-	"internal/testing/...": "api internal/resp internal/testing/... " + xSys,
-	"test/...":             "",
+	"examples/oversell":      "api client fencing internal/server github.com/go-sql-driver/mysql github.com/jackc/pgx/... modernc.org/sqlite " + xSync,
+	"internal/testing/...":   "api internal/resp internal/testing/... " + xSys,
+	"test/redislibs/redsync": "github.com/go-redsync/redsync/... github.com/redis/go-redis/v9",
+	"test/...":               "",
 }
 
 // matches reports whether a package is the pattern's, or is below a pattern

@@ -78,7 +78,7 @@ func (c *counter) checkToken(ctx context.Context, text string) {
 	if _, err := c.picket.Validate(ctx, c.lock, token); err == nil {
 		c.validated.Add(1)
 	} else if errors.Is(err, client.ErrStaleToken) {
-		c.report(fmt.Errorf("a holder's token %d is not valid", token))
+		c.report(fmt.Errorf("%w: %d", errInvalidToken, token))
 	}
 }
 
@@ -111,7 +111,10 @@ func (c *counter) countNatively(ctx context.Context) {
 	}
 }
 
-var errLostIncrement = errors.New("an increment was lost")
+var (
+	errLostIncrement = errors.New("an increment was lost")
+	errInvalidToken  = errors.New("a holder's token is not valid")
+)
 
 // check returns all that went wrong. Every caller must have stopped.
 func (c *counter) check() error {

@@ -28,17 +28,11 @@ const lease = 8 * time.Second
 
 // program is a process that uses lock libraries as the package comment says.
 type program struct {
-	// name is for messages, and is the lock's name unless locks is set.
+	// name is also the name of its lock.
 	name    string
 	command []string
 	// sentinel gives the program Sentinel settings in place of one address.
 	sentinel bool
-	// locks lets one process work on several locks, each with its own counter.
-	// It then gets LOCKS and COUNTER_URLS, lists with commas, in the same order.
-	locks []string
-	// noNative keeps the native caller away, for a semaphore or the like whose
-	// key is not a lock.
-	noNative bool
 }
 
 // run is a cluster with the Redis front on, and the programs that use it.
@@ -52,52 +46,25 @@ type run struct {
 	stops    []func()
 }
 
-// runThroughFaults runs all the programs at once through the same faults, and
-// fails the test if a counter loses an increment or stops rising.
-func runThroughFaults(t *testing.T, programs ...program) {
-	r := newRun(t)
-	for _, p := range programs {
-		r.start(p)
-	}
-	r.injectFaults()
-	r.finish()
-}
-
-func newRun(t *testing.T) *run {
-	r := &run{t: t, cluster: testcluster.New(t, testcluster.Config{})}
-	for _, node := range r.cluster.Nodes {
-		address := testcluster.Address(t)
-		r.nodes = append(r.nodes, address)
-		node.Flags = append(node.Flags, "--redis-listen", address)
-		node.Start()
-	}
-	r.cluster.WaitReady()
+func newRun(t *testing.T, config testcluster.Config) *run {
+	config.Redis = true
+	r := &run{t: t, cluster: testcluster.Start(t, config)}
+	r.nodes = r.cluster.RedisAddresses()
 	r.balancer = r.startBalancer()
-	r.picket = must.Get(client.New(client.Config{Endpoints: r.cluster.Endpoints(), TTL: testcluster.Patience}))
+	r.picket = must.Get(client.New(client.Config{Endpoints: r.cluster.Endpoints(), APIKey: config.Key, TTL: testcluster.Patience}))
 	t.Cleanup(func() { r.stop(); _ = r.picket.Close() })
 	return r
 }
 
+// startBalancer runs HAProxy as the manual configures it, and returns its address.
 func (r *run) startBalancer() string {
 	address := testcluster.Address(r.t)
-	config := `global
-    maxconn 1000
-    nbthread 1
-listen picket-redis
-    mode tcp
-    bind ` + address + `
-    timeout connect 1s
-    timeout client 1h
-    timeout server 1h
-    retries 3
-    option redispatch 1
-    option httpchk GET /readyz
-    default-server check inter 500ms fall 3 rise 1 on-marked-down shutdown-sessions
-`
+	edits := []string{"127.0.0.1:6390", address}
 	for i, node := range r.cluster.Nodes {
 		_, port, _ := strings.Cut(node.Listen, ":")
-		config += fmt.Sprintf("    server %s %s port %s\n", node.Name, r.nodes[i], port)
+		edits = append(edits, fmt.Sprintf("127.0.0.1:%d port %d", 6379+i, 7400+i), r.nodes[i]+" port "+port)
 	}
+	config := "global\n maxconn 1000\n nbthread 1\n" + strings.NewReplacer(edits...).Replace(examples(r.t, "haproxy")[0])
 	file := filepath.Join(r.t.TempDir(), "haproxy.cfg")
 	must.Do(r.t, os.WriteFile(file, []byte(config), 0o600))
 	testcluster.Spawn(r.t, "haproxy", exec.Command(testcluster.Require(r.t, "haproxy", "apt-get install haproxy"), "-db", "-f", file))
@@ -111,24 +78,17 @@ listen picket-redis
 	return address
 }
 
-// start runs a program, and a native caller on each of its locks.
-func (r *run) start(p program) *testcluster.Process {
-	if p.locks == nil {
-		p.locks = []string{p.name}
-	}
-	var urls []string
-	for _, lock := range p.locks {
-		urls = append(urls, r.startCounter(lock, !p.noNative))
-	}
+// start runs a program, and a native caller on its lock.
+func (r *run) start(p program) {
 	cmd := exec.Command(p.command[0], p.command[1:]...)
 	cmd.Env = append(testcluster.Environ(), "no_proxy=*", fmt.Sprint("LEASE_MS=", lease.Milliseconds()),
-		"LOCK="+p.locks[0], "COUNTER_URL="+urls[0], "LOCKS="+strings.Join(p.locks, ","), "COUNTER_URLS="+strings.Join(urls, ","))
+		"LOCK="+p.name, "COUNTER_URL="+r.startCounter(p.name, true))
 	if p.sentinel {
 		cmd.Env = append(cmd.Env, "REDIS_ADDRESS=", "REDIS_SENTINELS="+strings.Join(r.nodes, ","), "REDIS_MASTER=picket")
 	} else {
 		cmd.Env = append(cmd.Env, "REDIS_ADDRESS="+r.balancer)
 	}
-	return testcluster.Spawn(r.t, p.name, cmd)
+	testcluster.Spawn(r.t, p.name, cmd)
 }
 
 // startCounter returns the URL of a new counter.

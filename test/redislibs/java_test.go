@@ -27,7 +27,7 @@ const watchdogLease = 30 * time.Second
 func TestSlowJavaLibraries(t *testing.T) {
 	project := copyMavenProject(t, "test/redislibs/java")
 	redisson4, redisson3 := classPath(t, project, "compile"), classPath(t, project, "-Dredisson.version=3.52.0")
-	r := newRun(t)
+	r := newRun(t, testcluster.Config{})
 
 	var arguments []string
 	for _, lock := range []string{
