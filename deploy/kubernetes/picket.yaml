@@ -20,6 +20,7 @@ spec:
   selector: {app.kubernetes.io/name: picket}
   ports:
     - {name: https, port: 7400}
+    # - {name: redis, port: 6379}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -81,6 +82,8 @@ spec:
             - name: PICKET_PEERS
               value: picket-0=picket-0.picket-peers:7400,picket-1=picket-1.picket-peers:7400,picket-2=picket-2.picket-peers:7400
             - {name: PICKET_LISTEN, value: "0.0.0.0:7400"}
+            # For the Redis protocol, uncomment this and the picket Service's port.
+            # - {name: PICKET_REDIS_LISTEN, value: "0.0.0.0:6379"}
             - {name: PICKET_DATA_DIR, value: /data/picket}
             - {name: PICKET_KEYS_FILE, value: /etc/picket/auth/keys.json}
             - {name: PICKET_CLUSTER_SECRET_FILE, value: /etc/picket/auth/cluster.secret}

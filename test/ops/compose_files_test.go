@@ -38,6 +38,16 @@ func parseCompose(t *testing.T, env ...string) map[string]composeService {
 	return config.Services
 }
 
+func TestComposeFileForRedisAddsToEachNode(t *testing.T) {
+	t.Parallel()
+	services := parseCompose(t, "COMPOSE_FILE=docker-compose.yml:docker-compose.redis.yml")
+	for i, name := range []string{"n1", "n2", "n3"} {
+		if env := services[name].Environment; env["PICKET_NAME"] != name || env["PICKET_REDIS_LISTEN"] == "" || env["PICKET_REDIS_ADVERTISE"] != fmt.Sprint("127.0.0.1:", 6379+i) {
+			t.Errorf("%s has the variables %v", name, env)
+		}
+	}
+}
+
 // Each service runs as a process, with the Dockerfile's command and the Compose
 // files' variables. Only what a container provides is replaced: the port, the
 // volume, and the DNS names of the other services.

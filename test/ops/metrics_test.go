@@ -64,7 +64,7 @@ func TestMetrics(t *testing.T) {
 	t.Parallel()
 	// A leader alone counts claims, and may lose a count with its term, so n1
 	// gets no rival for a while.
-	c := testcluster.New(t, testcluster.Config{TLS: true, Flags: []string{"--election-timeout", "10s"}})
+	c := testcluster.New(t, testcluster.Config{TLS: true, Redis: true, Flags: []string{"--election-timeout", "10s"}})
 	n1, n2, n3 := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 	n1.Flags = append(n1.Flags, "--election-timeout", "400ms", "--audit-log", filepath.Join(t.TempDir(), "audit.jsonl"))
 	for _, n := range c.Nodes {
