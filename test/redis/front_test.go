@@ -105,9 +105,10 @@ func (c cluster) testKeyIsALock(t *testing.T) {
 	}
 	must.Do(t, native.Revoke(ctx, api.RevokeRequest{Lock: "seen/a", Token: held}))
 	client.Want("nil", "GET", "seen/a")
+	_, stale := native.Validate(ctx, "seen/a", held)
 	events := must.Get(native.Events(ctx, "seen/", 0)).Events
-	if len(events) != 2 || events[0].Type != api.EventGranted || events[1].Type != api.EventEnded || must.Get(native.Validate(ctx, "seen/a", held)).Valid {
-		t.Errorf("the revoked token is valid, or the events are %+v", events)
+	if len(events) != 2 || events[0].Type != api.EventGranted || events[1].Type != api.EventEnded || testcluster.Code(stale) != api.CodeStaleToken {
+		t.Errorf("the revoked token gave %v, and the events are %+v", stale, events)
 	}
 }
 
