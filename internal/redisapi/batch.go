@@ -1,6 +1,8 @@
 package redisapi
 
 import (
+	"time"
+
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/internal/resp"
 	"github.com/picketlock/picket/internal/service"
@@ -40,7 +42,8 @@ func (c *conn) runBatch() {
 		for _, reply := range replies {
 			c.out = append(c.out, reply...)
 		}
-		if c.batch.Commands = c.batch.Commands[len(replies):]; replies == nil {
+		c.batch.Commands = c.batch.Commands[len(replies):]
+		if replies == nil {
 			for range c.batch.Commands {
 				c.reply(refusal)
 			}
@@ -62,9 +65,11 @@ func (c *conn) submit() (replies []string, refusal resp.Value) {
 		return nil, afterFailure
 	}
 	c.batch.Seq++
+	c.slowAt.Store(int64(time.Since(c.server.pauses.origin) + slowBatch))
 	c.mu.Unlock()
 	replies, err := c.server.backend.Redis(c.ctx, &c.caller, &c.batch)
 	c.mu.Lock()
+	c.slowAt.Store(0)
 	if err == nil {
 		return replies, resp.Null
 	}

@@ -37,6 +37,7 @@ type dismissal struct {
 var (
 	stopping = &dismissal{"stopping", notApplied("this node is stopping")}
 	noQuorum = &dismissal{"no_quorum", notApplied("this node cannot reach a leader with a quorum")}
+	hungUp   = &dismissal{"hung_up", notApplied("the client has closed its end of the connection")}
 	paused   = &dismissal{"paused", notApplied("this node was paused, and the command may be out of date")}
 )
 
@@ -50,6 +51,8 @@ type conn struct {
 	// ctx ends the batch in progress.
 	ctx    context.Context
 	cancel context.CancelFunc
+	// slowAt is when that batch counts as slow, by the monitor's clock, or zero for none.
+	slowAt atomic.Int64
 
 	dismissal atomic.Pointer[dismissal]
 	// deadlineMu orders the read deadline that dismiss sets with those of setDeadline.
@@ -124,7 +127,8 @@ func (c *conn) handleBuffered() (count int, err error) {
 	c.server.config.Connections.Track(c.socket.Conn, http.StateActive)
 	for !c.broken {
 		var command []string
-		if command, err = c.reader.Next(); command == nil {
+		command, err = c.reader.Next()
+		if command == nil {
 			break
 		}
 		c.handle(command)
@@ -221,7 +225,8 @@ func (c *conn) reserveInput(bytes int) bool {
 }
 
 func (c *conn) reply(v resp.Value) {
-	if c.out = v.Append(c.out, c.batch.RESP3); len(c.out) >= flushBytes {
+	c.out = v.Append(c.out, c.batch.RESP3)
+	if len(c.out) >= flushBytes {
 		c.flush()
 	}
 }
@@ -233,7 +238,8 @@ func (c *conn) flush() {
 	if _, err := c.stream.Write(c.out); err != nil {
 		c.broken = true
 	}
-	if c.out = c.out[:0]; cap(c.out) > flushBytes {
+	c.out = c.out[:0]
+	if cap(c.out) > flushBytes {
 		c.out = nil // an idle connection keeps no large buffer
 	}
 }

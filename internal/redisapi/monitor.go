@@ -12,6 +12,8 @@ const (
 	pauseCheck = 250 * time.Millisecond
 	// resumeGrace is the time to accept the connections that were made during a pause.
 	resumeGrace = 250 * time.Millisecond
+	// slowBatch is when the monitor begins to check that a batch's client is still there.
+	slowBatch = 500 * time.Millisecond
 )
 
 // monitor follows the cluster and the clock, until the server stops.
@@ -25,8 +27,10 @@ func (s *Server) monitor() {
 			return
 		case <-ticker.C:
 			s.checkForPause()
+			s.abandonOrphans()
 		case <-topology.Changed:
-			if topology = s.backend.Topology(); topology.NoQuorum {
+			topology = s.backend.Topology()
+			if topology.NoQuorum {
 				for _, c := range s.openConns() {
 					c.dismiss(noQuorum)
 				}
@@ -35,6 +39,18 @@ func (s *Server) monitor() {
 				s.announceMaster(master, next)
 				master = next
 			}
+		}
+	}
+}
+
+// abandonOrphans stops retrying the slow batches of clients that have hung up. Such a
+// client has gone to another node, with the danger that checkForPause describes.
+func (s *Server) abandonOrphans() {
+	now := time.Since(s.pauses.origin)
+	for _, c := range s.openConns() {
+		if slowAt := time.Duration(c.slowAt.Load()); slowAt != 0 && now >= slowAt && hasHungUp(c.socket.Conn) {
+			c.dismiss(hungUp)
+			c.cancel()
 		}
 	}
 }

@@ -60,7 +60,8 @@ func (c *conn) subscribe(names []string, pattern bool) {
 			c.reply(c.refusalFor(err))
 			return
 		}
-		if counts[i] = s.count(); counts[i] > before {
+		counts[i] = s.count()
+		if counts[i] > before {
 			added, before = append(added, topic), counts[i]
 		}
 	}
@@ -83,7 +84,8 @@ func (s *subscriptions) add(topic service.Topic) (err *api.Error) {
 func (c *conn) unsubscribe(names []string, pattern bool) {
 	s := c.startSubscriptions()
 	if len(names) == 0 {
-		if names = s.Topics(pattern); !pattern {
+		names = s.Topics(pattern)
+		if !pattern {
 			names = append(names, s.sentinel...)
 		}
 	}

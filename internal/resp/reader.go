@@ -66,7 +66,8 @@ func (r *Reader) Fill() error {
 	rest, size := r.buffer[r.start:], cap(r.buffer)
 	switch full := len(r.buffer) == size; {
 	case len(rest) == size:
-		if size *= 2; !r.Reserve(size - BufferBytes) {
+		size *= 2
+		if !r.Reserve(size - BufferBytes) {
 			return ErrNoMemory
 		}
 		r.buffer = append(make([]byte, 0, size), rest...)
@@ -80,7 +81,8 @@ func (r *Reader) Fill() error {
 	}
 	r.start = 0
 	n, err := r.source.Read(r.buffer[len(r.buffer):cap(r.buffer)])
-	if r.buffer = r.buffer[:len(r.buffer)+n]; n > 0 {
+	r.buffer = r.buffer[:len(r.buffer)+n]
+	if n > 0 {
 		return nil
 	}
 	return err

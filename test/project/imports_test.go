@@ -31,7 +31,7 @@ var mayImport = map[string]string{
 	"internal/service":  "api fsm raft internal/keys internal/activity internal/keyspace internal/rediscmd internal/redislog golang.org/x/time/rate golang.org/x/sync/semaphore " + utilities + prometheus,
 	"internal/forward":  "api raft internal/service internal/calljson internal/keyspace internal/redislog " + utilities,
 	"httpapi/...":       "api raft httpapi/ui internal/service internal/forward internal/keys github.com/gorilla/mux " + utilities + prometheus + strictJSON + xSync + xText,
-	"internal/redisapi": "api internal/service internal/keyspace internal/rediscmd internal/resp " + utilities + prometheus,
+	"internal/redisapi": "api internal/service internal/keyspace internal/rediscmd internal/resp " + utilities + prometheus + xSys,
 	"internal/server":   "api raft httpapi internal/redisapi internal/audit internal/service internal/forward internal/keys " + utilities + prometheus + xSync,
 	"internal/activity": "api fsm internal/keys",
 	"internal/audit":    "api fsm internal/history gopkg.in/natefinch/lumberjack.v2 " + utilities + prometheus,
