@@ -108,10 +108,15 @@ func allowsChannel(key *keys.Key, channel string) bool {
 	if len(key.Prefixes) == 0 {
 		return true
 	}
-	subject, _ := keyspace.Subject(channel)
+	names := []string{channel}
+	if subject, helper := keyspace.Subject(channel); helper {
+		names = append(names, subject, "{"+subject+"}") // these two locks share their channels
+	}
 	for db := range uint8(keyspace.Databases) {
-		if key.Allows(keyspace.Key{DB: db, Name: subject}.LockName()) || key.Allows(keyspace.Key{DB: db, Name: channel}.LockName()) {
-			return true
+		for _, name := range names {
+			if key.Allows(keyspace.Key{DB: db, Name: name}.LockName()) {
+				return true
+			}
 		}
 	}
 	return false

@@ -99,10 +99,10 @@ func TestASubscriberThatDoesNotReadIsDroppedAlone(t *testing.T) {
 
 func TestSubscriptionsStayWithinTheirKey(t *testing.T) {
 	simulateRedis(t, self, func(t *testing.T, r *rig) {
-		path := r.useKey(keys.Key{Name: "shop", Role: keys.Read, Prefixes: []string{"shop/"}})
+		path := r.useKey(keys.Key{Name: "shop", Role: keys.Read, Prefixes: []string{"shop/", "{orders"}})
 		go r.Observe(t.Context())
 		r.waits = share.NewPool(10)
-		sub := r.subscribe("shop/*", "redisson_sc:{shop/a}", "redisson_sc:{shop/b}*")
+		sub := r.subscribe("shop/*", "redisson_sc:{shop/a}", "redisson_sc:{orders:1}", "redisson_sc:{shop/b}*")
 		for _, topic := range []Topic{{"bank/a", false}, {"redisson_sc:{bank/a}", false}, {"*", true}, {"sho?/a", true}} {
 			_, err := sub.Subscribe(topic)
 			wantCode(t, err, api.CodeForbidden)
