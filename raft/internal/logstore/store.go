@@ -23,6 +23,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/picketlock/picket/internal/failpoint"
 	"github.com/picketlock/picket/raft/internal/disk"
 	"github.com/picketlock/picket/raft/internal/seglog"
 )
@@ -139,6 +140,7 @@ func (s *Store) writeLocked(do func() error) (err error) {
 	s.edges.Add(1)
 	defer s.edges.Add(1)
 	start := time.Now()
+	failpoint.DelayWrite()
 	if s.config.Fault != nil {
 		err = s.config.Fault()
 	}
