@@ -120,7 +120,7 @@ func (w *world) explainsView(view *api.LockView) bool {
 		// The value of a live holder is for checkChanges.
 		ended := c.ended <= w.position
 		if !slices.ContainsFunc(view.Holders, func(h api.Holder) bool {
-			return h.Label == c.ID && h.Token == c.token && c.hasPermits(h.Permits) && h.Ended == ended && (!ended || h.Value == "")
+			return (h.Label == c.ID || c.isKey) && h.Token == c.token && c.hasPermits(h.Permits) && h.Ended == ended && (!ended || h.Value == "")
 		}) {
 			return false
 		}

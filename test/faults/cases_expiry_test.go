@@ -18,7 +18,7 @@ import (
 func TestRenewalAtTheDeadline(t *testing.T) {
 	t.Parallel()
 	const sessions, enough = 60, 10
-	w := newWire(t, testcluster.Start(t, testcluster.Config{}).Nodes)
+	w := newWire(t, testcluster.Start(t, testcluster.Config{}).Nodes, access{})
 	rng := rand.New(rand.NewPCG(*seedFlag, 0))
 	var saved, lost atomic.Int64
 	testcluster.Eventually(t, "renewals on both sides of the deadline", func(ctx context.Context) error {
@@ -81,7 +81,7 @@ func massExpiry(t *testing.T, sessions int) {
 	}
 	c := testcluster.Start(t, testcluster.Config{Flags: []string{"--election-timeout", timeout}})
 	leader := c.Leader()
-	b := batcher{newWire(t, c.Nodes), leader}
+	b := batcher{newWire(t, c.Nodes, access{}), leader}
 	before, err := leader.Status(t.Context())
 	if err != nil {
 		t.Fatal(err)

@@ -102,6 +102,14 @@ func (r *register) acknowledge(change *api.RenewRequest) {
 	}
 }
 
+// fits reports whether every operation is possible in a state, and leaves it as it is.
+func (r *register) fits(s settings) bool {
+	return !slices.ContainsFunc(r.operations, func(o porcupine.Operation) bool {
+		possible, next := o.Input.(settingsStep)(s)
+		return !possible || next != s
+	})
+}
+
 // registersOf files each op under the claims whose settings it changes or shows.
 func registersOf(f *facts, ops []*op) map[string]*register {
 	registers := map[string]*register{}
@@ -142,6 +150,9 @@ func checkChanges(f *facts, ops []*op) error {
 		first := settings{value: c.Value}
 		if c.session == nil {
 			first.ttlMs = *cmp.Or(c.TTLMs, new(api.DefaultTTL.Milliseconds()))
+		}
+		if r.fits(first) && len(r.values) == 0 {
+			continue // most claims never change, and need no search
 		}
 		model := porcupine.Model{
 			Init: func() any { return first },

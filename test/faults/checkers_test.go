@@ -223,17 +223,21 @@ func TestCheckersJudgeKnownHistories(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			var s story
 			test.tell(&s)
-			f := gather(s.ops)
-			_, err := checkLinearizable(f, &s.history)
-			err = errors.Join(checkAnswers(f, &s.history), err)
-			var got []string
-			if err != nil {
-				got = checkersIn(err.Error())
-			}
-			if strings.Join(got, " ") != strings.Join(test.want, " ") {
-				t.Errorf("%v objected, want %v: %v", got, test.want, err)
-			}
+			s.wantObjections(t, test.want)
 		})
+	}
+}
+
+func (s *story) wantObjections(t *testing.T, want []string) {
+	f := gather(s.ops)
+	_, err := checkLinearizable(f, &s.history)
+	err = errors.Join(checkAnswers(f, &s.history), err)
+	var got []string
+	if err != nil {
+		got = checkersIn(err.Error())
+	}
+	if strings.Join(got, " ") != strings.Join(want, " ") {
+		t.Errorf("%v objected, want %v: %v", got, want, err)
 	}
 }
 
@@ -250,7 +254,7 @@ func TestCounterNoticesALostUpdate(t *testing.T) {
 func TestTooLittleTrafficFails(t *testing.T) {
 	var s story
 	s.holds("A", 0, 1)
-	if checkTraffic(gather(s.ops)) == nil {
+	if checkTraffic(gather(s.ops), &s.history) == nil {
 		t.Error("one grant passed for a round")
 	}
 }

@@ -22,6 +22,9 @@ type facts struct {
 type claim struct {
 	*api.AcquireRequest
 	session *session // nil if it has a lease of its own
+	// isKey marks a Redis key, from one attempt to create it until its end. refused
+	// says that the attempt found the lock taken.
+	isKey, refused bool
 
 	sent        time.Duration // of the first attempt
 	waitEnds    time.Duration // the earliest that any attempt asked for
@@ -168,6 +171,7 @@ func (f *facts) noteAcquire(o *op) {
 			c.session.claimsIn[c.cell()] = append(c.session.claimsIn[c.cell()], c)
 		}
 	}
+	c.isKey, c.refused = o.Redis, o.Redis && o.Answer != nil && o.refusal() != ""
 	c.sent, c.waitEnds = min(c.sent, o.Sent), min(c.waitEnds, o.Sent+millis(request.WaitMs))
 	if o.Answer != nil && o.Answer.Acquire != nil && o.Received < c.heard {
 		c.heard, c.told = o.Received, o.Answer.Acquire.Token

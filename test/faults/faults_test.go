@@ -2,8 +2,8 @@ package faults
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 )
@@ -25,18 +25,43 @@ func deck(seed uint64) []fault {
 	return faults
 }
 
+// partition returns the faults that match, and the rest.
+func partition(faults []fault, matches func(fault) bool) (matching, rest []fault) {
+	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !matches(f) }), slices.DeleteFunc(slices.Clone(faults), matches)
+}
+
+// halves deals a deck to two rounds. Only the first needs API keys.
+func halves(seed uint64) (secure, plain []fault) {
+	secure, plain = partition(deck(seed), func(f fault) bool { return f.secure })
+	more := (len(plain) - len(secure)) / 2
+	return append(secure, plain[:more]...), plain[more:]
+}
+
+// upgrading turns a plan into an upgrade, with half of its faults before the switch.
+func (p plan) upgrading() plan {
+	late, early := partition(p.faults, func(f fault) bool { return f.format2 })
+	before := min(len(early), len(p.faults)/2)
+	p.mixedFaults, p.faults = early[:before], slices.Concat(early[before:], late)
+	return p
+}
+
+var lightLoad = load{
+	longestFault: 700 * time.Millisecond, answersPerFault: 180, snapshotEntries: 40, clientCells: 1,
+	rest: 300 * time.Millisecond, batchSize: 4, floodBatches: 1,
+}
+
 // TestFaults is the short run: every fault once, shared between a cluster of
 // three and one of five, under light load.
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	faults := deck(*seedFlag)
-	for size, share := range map[int][]fault{3: faults[:len(faults)/2], 5: faults[len(faults)/2:]} {
-		t.Run(fmt.Sprintf("%d nodes", size), func(t *testing.T) {
+	secure, plain := halves(*seedFlag)
+	for name, p := range map[string]plan{
+		"3 nodes with TLS and keys": {seed: *seedFlag, nodes: 3, faults: secure, secure: true, load: lightLoad},
+		"5 nodes":                   {seed: *seedFlag, nodes: 5, faults: plain, load: lightLoad},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			t.Log(play(t, plan{
-				seed: *seedFlag, nodes: size, faults: share,
-				longestFault: time.Second, answersPerFault: 200, snapshotEntries: 40, clientCells: 1, rest: 200 * time.Millisecond,
-			}))
+			t.Log(play(t, p))
 		})
 	}
 }

@@ -9,14 +9,16 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 // front stands between one Go client and the cluster, with a proxy for each
-// node. It puts the client's batches on the wire, where they are recorded and
-// meet mishaps like any other request.
+// node, or with one balancer for them all. It puts the client's batches on the
+// wire, where they are recorded and meet mishaps like any other request.
 type front struct {
 	wire    *wire
 	servers []*httptest.Server
@@ -26,22 +28,35 @@ type front struct {
 	thawed chan struct{} // nil unless frozen
 }
 
-func newFront(w *wire, rng *rand.Rand) *front {
+func newFront(w *wire, rng *rand.Rand, balanced bool) *front {
 	f := &front{wire: w, rng: rng}
+	if balanced {
+		f.serve(w.nodes)
+		return f
+	}
 	for _, n := range w.nodes {
-		others := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: n.Listen})
-		others.Transport = w.h2.Transport
-		others.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
-		routes := http.NewServeMux()
-		routes.Handle("GET /", others)
-		routes.HandleFunc("POST /v1/batch", func(out http.ResponseWriter, in *http.Request) { f.relay(out, in, n) })
-		server := httptest.NewUnstartedServer(routes)
-		server.Config.Protocols = new(http.Protocols)
-		server.Config.Protocols.SetUnencryptedHTTP2(true)
-		server.Start()
-		f.servers = append(f.servers, server)
+		f.serve(nodes{n})
 	}
 	return f
+}
+
+// serve starts a proxy that gives each request to the next of some nodes. It makes
+// no health checks, so a dead or paused node keeps its turn.
+func (f *front) serve(behind nodes) {
+	var turn atomic.Int64
+	next := func() *testcluster.Node { return behind[int(turn.Add(1))%len(behind)] }
+	routes := http.NewServeMux()
+	routes.Handle("GET /", &httputil.ReverseProxy{
+		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(must.Get(url.Parse(next().URL))) },
+		Transport:    f.wire.h2.Transport,
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	})
+	routes.HandleFunc("POST /v1/batch", func(out http.ResponseWriter, in *http.Request) { f.relay(out, in, next()) })
+	server := httptest.NewUnstartedServer(routes)
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
+	f.servers = append(f.servers, server)
 }
 
 func (f *front) endpoints() (urls []string) {

@@ -25,6 +25,8 @@ type op struct {
 	Call     api.Call      `json:"call"`
 	// Answer is nil if the outcome is unknown.
 	Answer *api.Answer `json:"answer,omitzero"`
+	// Redis marks a Redis command, which is recorded as the call that it amounts to.
+	Redis bool `json:"redis,omitzero"`
 }
 
 // refusal returns the code of an answered op, or "" if it succeeded.
@@ -57,14 +59,19 @@ type hold struct {
 // history is what a round's callers saw, on one monotonic clock. The checkers
 // read its fields once every caller has stopped.
 type history struct {
-	start    time.Time
+	start time.Time
+	// answered counts the definite answers to native calls.
 	answered atomic.Int64
+	// switched is when an upgrade had brought every node to format 2.
+	switched time.Duration
 
 	mu     sync.Mutex
 	ops    []*op
 	events []sighting
 	// handles are the spans in which a lock of the Go client had a live context.
 	handles []hold
+	// counts are the commands on Redis counters, each connection's in its order.
+	counts []count
 }
 
 func newHistory() *history { return &history{start: time.Now()} }
@@ -89,6 +96,19 @@ func (h *history) finish(o *op, answer *api.Answer) {
 		o.Received, o.Answer = h.now(), answer
 		h.answered.Add(1)
 	}
+}
+
+// add records a call that is over.
+func (h *history) add(o *op) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.ops = append(h.ops, o)
+}
+
+func (h *history) addCounts(counts []count) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.counts = append(h.counts, counts...)
 }
 
 func (h *history) addHandle(span hold) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -55,6 +56,7 @@ func (cs cells) named(name string) *cell {
 
 // replay runs the events through the model, which gives each claim its fate.
 func replay(f *facts, events []sighting) (cells, error) {
+	labelKeyEvents(f, events)
 	for _, s := range events {
 		// MinHoldLeftMs alone would miss what is under a millisecond.
 		if c := f.claims[s.Event.Label]; c != nil && (s.Event.MinHoldLeftMs > 0 || s.Event.Type == api.EventFreed) {
@@ -65,6 +67,9 @@ func replay(f *facts, events []sighting) (cells, error) {
 	for i := range events {
 		e, seen := &events[i].Event, events[i].Seen
 		c := f.claims[e.Label]
+		if c == nil && e.Revision == uint64(i+1) && unmodelled(e) {
+			continue
+		}
 		if c == nil || e.Revision != uint64(i+1) {
 			return nil, violated("model", "event %d is out of sequence, or of a claim that nobody made: %s", i+1, compact(e))
 		}
@@ -82,6 +87,11 @@ func replay(f *facts, events []sighting) (cells, error) {
 		cl.last = next
 	}
 	return cs, nil
+}
+
+// unmodelled reports whether an event is of a flood's lock or of a Redis counter.
+func unmodelled(e *api.Event) bool {
+	return len(e.Locks) == 1 && (strings.HasPrefix(e.Locks[0], floodPrefix) || strings.HasPrefix(e.Locks[0], counterPrefix))
 }
 
 // cause returns the earliest time at which the promises allow an event.
@@ -188,7 +198,9 @@ func checkLinearizable(f *facts, h *history) (*cell, error) {
 			return cl, fmt.Errorf("the search of %s took more than %v, which proves nothing", name, checkTimeout)
 		}
 	}
-	return nil, errors.Join(checkRevokes(h), checkChanges(f, h.ops))
+	// The last release has no changes, and its answers give no TTL.
+	sinceSwitch := slices.DeleteFunc(slices.Clone(h.ops), func(o *op) bool { return o.Sent < h.switched })
+	return nil, errors.Join(checkRevokes(h), checkChanges(f, sinceSwitch))
 }
 
 // checkRevokes finds a revoke that succeeded and ended nothing.

@@ -17,6 +17,8 @@ const (
 	stormRate = 400
 )
 
+const storm = "storm of lost, late and doubled messages"
+
 // fault is one way to break a cluster. round.repair undoes all but a slewed clock.
 type fault struct {
 	name   string
@@ -24,6 +26,11 @@ type fault struct {
 	// overlay marks a fault that needs no working cluster, and so can be added
 	// to another.
 	overlay bool
+	// secure marks a fault that needs API keys.
+	secure bool
+	// format2 marks a fault that must wait for the end of an upgrade. Format 1 misses
+	// some damage, and a cluster switches if its last older member leaves.
+	format2 bool
 }
 
 type nodes = []*testcluster.Node
@@ -35,8 +42,10 @@ func allFaults() []fault {
 		{name: "kill all", inject: func(r *round) { each(r.cluster.Nodes, (*testcluster.Node).Kill) }},
 		{name: "pause the leader", inject: func(r *round) { r.cluster.Leader().Pause() }},
 		{name: "pause a minority", overlay: true, inject: func(r *round) { each(r.minority(), pauseIfLive) }},
-		{name: "wipe a disk", inject: (*round).wipe},
-		{name: "remove and add a member", inject: (*round).removeAndAdd},
+		{name: "wipe a disk", format2: true, inject: (*round).wipe},
+		{name: "damage a file", format2: true, inject: (*round).damage},
+		{name: "slow the disks", overlay: true, inject: (*round).slowDisks},
+		{name: "remove and add a member", format2: true, inject: (*round).removeAndAdd},
 		{name: "move the lead", inject: func(r *round) {
 			r.administer(http.MethodPost, "/v1/leader", &api.MemberRequest{Name: r.cluster.Follower().Name})
 		}},
@@ -57,8 +66,9 @@ func allFaults() []fault {
 		}},
 		{name: "slow network", overlay: true, inject: func(r *round) { r.network.slow(upTo(r.rng, 120*time.Millisecond)) }},
 		{name: "reset connections", overlay: true, inject: func(r *round) { r.network.reset() }},
-		{name: "storm of lost, late and doubled messages", overlay: true, inject: func(r *round) { r.wire.mishapRate.Store(stormRate) }},
+		{name: storm, overlay: true, inject: func(r *round) { r.wire.mishapRate.Store(stormRate) }},
 		{name: "slew the clocks", overlay: true, inject: (*round).slewClocks},
+		{name: "flood from another key", secure: true, inject: (*round).flood},
 		{name: "freeze a Go client", overlay: true, inject: func(r *round) { pick(r.rng, r.fronts).freeze() }},
 	}
 }
@@ -117,6 +127,7 @@ func (r *round) inject(f fault) {
 func (r *round) repair() {
 	r.note("repair")
 	r.network.heal()
+	each(r.cluster.Nodes, func(n *testcluster.Node) { r.diskDelays.set(n, 0) })
 	r.wire.mishapRate.Store(calmRate)
 	for _, f := range r.fronts {
 		f.thaw()
@@ -135,6 +146,10 @@ func (r *round) restart(n *testcluster.Node) {
 	if code := n.Wait(); code != -1 {
 		r.t.Fatal(violated("liveness", "%s exited by itself, with code %d", n.Name, code))
 	}
+	r.startAgain(n)
+}
+
+func (r *round) startAgain(n *testcluster.Node) {
 	r.logs[n.Name] += n.Log()
 	n.Start()
 }

@@ -2,23 +2,22 @@ package faults
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/picketlock/picket/client"
+	"github.com/picketlock/picket/internal/keys"
+	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
-const (
-	workersPerCell = 3
-	// leastGrants is the traffic that each workload must get in a round.
-	leastGrants = 5
-)
+const workersPerCell = 3
 
 // plan describes a round. Its seed fixes the faults and each worker's choices,
 // but not how they interleave: the processes keep real time.
@@ -26,6 +25,16 @@ type plan struct {
 	seed   uint64
 	nodes  int
 	faults []fault
+	// secure turns on TLS and API keys.
+	secure bool
+	// mixedFaults, unless nil, make the round an upgrade from the last release. They
+	// strike before the switch to format 2, and the other faults after it.
+	mixedFaults []fault
+	load
+}
+
+// load is how hard a round's workers and faults press.
+type load struct {
 	// longestFault bounds how long a fault is left in place.
 	longestFault time.Duration
 	// answersPerFault is how many calls must be answered between two faults.
@@ -36,6 +45,11 @@ type plan struct {
 	snapshotEntries int
 	// rest is the longest pause between a worker's turns, which spares the CPU.
 	rest time.Duration
+	// batchSize is the number of calls in a batchWorker's request, and the longest
+	// pipeline of Redis commands.
+	batchSize int
+	// floodBatches is how many batches a flood sends to each node.
+	floodBatches int
 }
 
 // round is one cluster's life under faults.
@@ -45,11 +59,15 @@ type round struct {
 	rng      *rand.Rand
 	cluster  *testcluster.Cluster
 	network  *network
-	clocks   clocks
 	wire     *wire
 	fronts   []*front
 	clients  []*client.Client
 	counters *counters
+	crew     crew
+
+	clockRates, diskDelays knob
+	floodKey               string
+	redisAddresses         []string // by node, even while a node has no Redis port
 
 	tally    tally
 	journal  strings.Builder   // the faults, with their times
@@ -58,19 +76,29 @@ type round struct {
 	suspect  *cell             // the cell that is not linearizable
 }
 
+// crew is a round's workers. Each finishes its turn after stop has ended, unless
+// ctx ends too.
+type crew struct {
+	sync.WaitGroup
+	ctx, stop context.Context
+}
+
+// repeat starts a worker.
+func (c *crew) repeat(turn func(context.Context)) {
+	c.Go(func() {
+		for c.stop.Err() == nil {
+			turn(c.ctx)
+		}
+	})
+}
+
 // play runs a round and checks it.
 func play(t *testing.T, p plan) tally {
 	r := &round{
 		t: t, plan: p, rng: rand.New(rand.NewPCG(p.seed, 1)),
 		counters: newCounters(), logs: map[string]string{}, tally: newTally(),
 	}
-	r.cluster = testcluster.New(t, testcluster.Config{Nodes: p.nodes, Binary: slewableBinary(t), Flags: []string{
-		"--snapshot-entries", fmt.Sprint(p.snapshotEntries), "--log-level", "debug",
-	}})
-	r.network = newNetwork(t, r.cluster.Nodes)
-	r.clocks = newClocks(t, r.cluster.Nodes)
-	r.wire = newWire(t, r.cluster.Nodes)
-	each(r.cluster.Nodes, (*testcluster.Node).Start)
+	r.startCluster()
 	// Deferred, so that a round which gets stuck is checked too: its history may
 	// show why.
 	func() {
@@ -80,15 +108,42 @@ func play(t *testing.T, p plan) tally {
 	return r.tally
 }
 
+func (r *round) startCluster() {
+	config := testcluster.Config{Nodes: r.plan.nodes, Binary: failpointBinary(r.t), Redis: true, Flags: []string{
+		"--snapshot-entries", fmt.Sprint(r.plan.snapshotEntries), "--log-level", "debug",
+	}}
+	if r.plan.secure {
+		config.TLS, config.KeysFile = true, filepath.Join(r.t.TempDir(), "keys.json")
+		config.Key = must.Get(keys.Add(config.KeysFile, keys.Key{Name: "workers", Role: keys.Admin}))
+		r.floodKey = must.Get(keys.Add(config.KeysFile, keys.Key{Name: "flood", Role: keys.Lock, Prefixes: []string{floodPrefix}}))
+	}
+	r.cluster = testcluster.New(r.t, config)
+	all := r.cluster.Nodes
+	r.redisAddresses = r.cluster.RedisAddresses()
+	r.network = newNetwork(r.t, all)
+	r.clockRates, r.diskDelays = newKnob(r.t, all, clockRateVariable), newKnob(r.t, all, diskDelayVariable)
+	r.wire = newWire(r.t, all, access{r.cluster.ClientTLS, config.Key})
+	if r.plan.secure {
+		// With HTTP/1.1 each timeout would cost a handshake, and a slow machine never recover.
+		each(all, func(n *testcluster.Node) { n.HTTP = r.wire.h2 })
+	}
+	if r.plan.mixedFaults != nil {
+		r.wire.format1.Store(true)
+		each(all[1:], r.useRelease)
+	}
+	each(all, (*testcluster.Node).Start)
+}
+
 func (r *round) run() {
 	r.awaitVoters()
 	ctx, abort := context.WithCancel(r.t.Context())
 	stop, finish := context.WithCancel(ctx)
-	var workers, watcher sync.WaitGroup
+	r.crew.ctx, r.crew.stop = ctx, stop
+	var watcher sync.WaitGroup
 	defer func() {
 		abort()
 		r.closeClients()
-		workers.Wait()
+		r.crew.Wait()
 		watcher.Wait()
 		r.wire.copies.Wait()
 	}()
@@ -99,7 +154,15 @@ func (r *round) run() {
 
 	began := time.Now()
 	r.wire.mishapRate.Store(calmRate)
-	r.startWorkloads(ctx, stop, &workers)
+	r.startClients()
+	r.startBatchWorkers()
+	r.startLapsingHolders()
+	r.startKinds(false)
+	if r.plan.mixedFaults != nil {
+		r.upgrade()
+	}
+	r.startKinds(true)
+	r.startRedisWorkers()
 	for _, f := range r.plan.faults {
 		r.awaitProgress()
 		r.strike(f)
@@ -110,7 +173,7 @@ func (r *round) run() {
 	r.note("settle")
 	r.wire.mishapRate.Store(0)
 	finish()
-	r.awaitWorkers(&workers)
+	r.awaitWorkers()
 	r.awaitNoOrphans()
 	r.closeClients()
 	r.wire.copies.Wait()
@@ -121,81 +184,18 @@ func (r *round) run() {
 	r.awaitFootprint(idle)
 }
 
-func (r *round) startWorkloads(ctx, stop context.Context, workers *sync.WaitGroup) {
+// startKinds starts the workloads that need format 2, or those that do not.
+func (r *round) startKinds(format2 bool) {
 	var locks []string
 	for _, k := range kinds() {
-		cell := "http/" + k.name
-		for _, name := range k.locks {
-			locks = append(locks, cell+"/"+name)
-		}
-		for range workersPerCell {
-			w := &httpWorker{caller: newCaller(r.wire, split(r.rng)), kind: k, cell: cell, counters: r.counters, rest: r.plan.rest}
-			workers.Go(func() { w.run(ctx, stop) })
+		if k.format2 == format2 {
+			locks = slices.Concat(locks, r.startHTTPWorkers(k, "http/"+k.name, workersPerCell), r.startClientWorkers(k))
 		}
 	}
-	locks = append(locks, r.startClients(ctx, stop, workers)...)
-	probeRNG := split(r.rng)
-	workers.Go(func() { probe(stop, r.wire, probeRNG, locks) })
+	rng := split(r.rng)
+	r.crew.Go(func() { probe(r.crew.stop, r.wire, rng, locks) })
 }
 
 func (r *round) note(format string, args ...any) {
 	fmt.Fprintf(&r.journal, "%v %s\n", r.wire.history.now(), fmt.Sprintf(format, args...))
-}
-
-// judge runs every checker, and keeps the evidence if the round has failed.
-func (r *round) judge() {
-	h := r.wire.history
-	f := gather(h.ops)
-	writes, err := r.counters.check()
-	err = errors.Join(err, checkAnswers(f, h))
-	// Without the last events, the last answers could not be explained.
-	if r.complete {
-		var modelErr error
-		r.suspect, modelErr = checkLinearizable(f, h)
-		err = errors.Join(err, modelErr, checkTraffic(f))
-	} else {
-		_, modelErr := replay(f, h.events)
-		err = errors.Join(err, modelErr)
-	}
-	if err != nil {
-		r.t.Error(err)
-	}
-	for _, n := range r.cluster.Nodes {
-		r.logs[n.Name] += n.Log()
-	}
-	r.count(writes)
-	if r.t.Failed() {
-		r.keepEvidence(f)
-	}
-}
-
-// checkAnswers runs the checkers that need no events.
-func checkAnswers(f *facts, h *history) error {
-	return errors.Join(checkOverlap(safeIntervals(f)), checkOverlap(h.handles), checkTokens(f, h.ops), checkSessions(f, h.ops),
-		checkDeadlines(f, h.ops))
-}
-
-// checkTraffic fails a round in which some workload did too little to prove
-// anything.
-func checkTraffic(f *facts) error {
-	grants := map[string]int{}
-	updates := map[string]int{}
-	for _, c := range f.claims {
-		if c.heard != never {
-			workload, _, _ := strings.Cut(c.cell(), "#")
-			grants[workload]++
-			updates[workload] += c.updates
-		}
-	}
-	for _, way := range []string{"http/", "go/"} {
-		for _, k := range kinds() {
-			if got := grants[way+k.name]; got < leastGrants {
-				return violated("traffic", "%s%s had only %d grants", way, k.name, got)
-			}
-			if k.changes && updates[way+k.name] == 0 {
-				return violated("traffic", "%s%s changed no value", way, k.name)
-			}
-		}
-	}
-	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -44,10 +43,10 @@ func (r *round) watchEvents(ctx context.Context, rng *rand.Rand) {
 
 // awaitWorkers is the proof that every live waiter is served: many of them
 // would wait for an hour.
-func (r *round) awaitWorkers(workers *sync.WaitGroup) {
+func (r *round) awaitWorkers() {
 	done := make(chan struct{})
 	go func() {
-		workers.Wait()
+		r.crew.Wait()
 		close(done)
 	}()
 	select {
@@ -138,6 +137,7 @@ func streamEvents(ctx context.Context, n *testcluster.Node, after, last uint64) 
 // the events that made it so.
 func (r *round) awaitNoClaims() {
 	testcluster.Eventually(r.t, "the last claim to end", func(ctx context.Context) error {
+		r.deleteRedisCounters(ctx)
 		state, err := r.agreedState(ctx)
 		switch {
 		case err != nil:

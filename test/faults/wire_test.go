@@ -1,8 +1,8 @@
 package faults
 
 import (
-	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,6 +33,15 @@ type wire struct {
 	copies     sync.WaitGroup
 	// leader is the name that the latest reply to a batch gave.
 	leader atomic.Pointer[string]
+	// format1 says that some node may still run the last release.
+	format1 atomic.Bool
+	access
+}
+
+// access is what a caller needs besides an address. It is zero for a plain cluster.
+type access struct {
+	tls *tls.Config
+	key string
 }
 
 // request is one HTTP request: a batch, or one call by its own route.
@@ -42,19 +51,28 @@ type request struct {
 	batch bool
 }
 
-func newWire(t *testing.T, nodes []*testcluster.Node) *wire {
-	transport := &http.Transport{Protocols: new(http.Protocols)}
+func newWire(t *testing.T, nodes []*testcluster.Node, a access) *wire {
+	transport := &http.Transport{Protocols: new(http.Protocols), TLSClientConfig: a.tls.Clone(), MaxConnsPerHost: 4}
 	transport.Protocols.SetUnencryptedHTTP2(true)
+	transport.Protocols.SetHTTP2(true)
 	t.Cleanup(transport.CloseIdleConnections)
-	return &wire{history: newHistory(), nodes: nodes, h2: &http.Client{Transport: transport}}
+	return &wire{history: newHistory(), nodes: nodes, h2: &http.Client{Transport: transport}, access: a}
+}
+
+// mishap reports whether a request is to meet one.
+func (w *wire) mishap(rng *rand.Rand) bool {
+	if rng.Int64N(1000) >= w.mishapRate.Load() {
+		return false
+	}
+	w.mishaps.Add(1)
+	return true
 }
 
 // send passes each answer to deliver, unless a mishap comes between.
 func (w *wire) send(ctx context.Context, rng *rand.Rand, r request, deliver func(*api.Answer)) error {
-	if rng.Int64N(1000) >= w.mishapRate.Load() {
+	if !w.mishap(rng) {
 		return w.exchange(ctx, r, deliver)
 	}
-	w.mishaps.Add(1)
 	delay := upTo(rng, 400*time.Millisecond)
 	switch rng.IntN(7) {
 	case 0: // the request is lost
@@ -113,7 +131,7 @@ func (w *wire) postBatch(ctx context.Context, r request, answered func(*api.Answ
 	if err != nil {
 		return err
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, r.node.URL+"/v1/batch", bytes.NewReader(body))
+	post, err := r.node.Request(ctx, http.MethodPost, "/v1/batch", body)
 	if err != nil {
 		return err
 	}

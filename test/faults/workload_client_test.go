@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/picketlock/picket/api"
@@ -26,29 +25,27 @@ type clientWorker struct {
 	owner  string
 }
 
-// startClients starts two clients that compete for the same locks, and returns
-// the names of those. Their leases are short enough for a fault to end them.
-func (r *round) startClients(ctx, stop context.Context, workers *sync.WaitGroup) (locks []string) {
-	for _, ttl := range []time.Duration{time.Second, 2 * time.Second} {
-		f := newFront(r.wire, split(r.rng))
-		c, err := client.New(client.Config{Endpoints: f.endpoints(), TTL: ttl})
+// startClients starts two clients that compete for the same locks. Their leases are
+// short enough for a fault to end them. The second knows only a balancer's address.
+func (r *round) startClients() {
+	for i, ttl := range []time.Duration{time.Second, 2 * time.Second} {
+		f := newFront(r.wire, split(r.rng), i == 1)
+		c, err := client.New(client.Config{Endpoints: f.endpoints(), TTL: ttl, APIKey: r.wire.key})
 		if err != nil {
 			r.t.Fatal(err)
 		}
 		r.fronts, r.clients = append(r.fronts, f), append(r.clients, c)
 	}
-	for _, k := range kinds() {
-		for i := range r.plan.clientCells {
-			cell := fmt.Sprintf("go/%s#%d", k.name, i)
-			locks = append(locks, cell+"/"+k.locks[0])
-			for j := range workersPerCell {
-				w := &clientWorker{r, r.clients[(i+j)%len(r.clients)], split(r.rng), k, cell, fmt.Sprint(cell, "/", j)}
-				workers.Go(func() {
-					for stop.Err() == nil {
-						w.turn(ctx)
-					}
-				})
-			}
+}
+
+// startClientWorkers returns the names of the locks that the workers use.
+func (r *round) startClientWorkers(k kind) (locks []string) {
+	for i := range r.plan.clientCells {
+		cell := fmt.Sprintf("go/%s#%d", k.name, i)
+		locks = append(locks, cell+"/"+k.locks[0])
+		for j := range workersPerCell {
+			w := &clientWorker{r, r.clients[(i+j)%len(r.clients)], split(r.rng), k, cell, fmt.Sprint(cell, "/", j)}
+			r.crew.repeat(w.turn)
 		}
 	}
 	return locks

@@ -25,6 +25,8 @@ type kind struct {
 	owned bool
 	// changes says that holders replace their TTLs and values.
 	changes bool
+	// format2 says that the last release cannot serve this kind.
+	format2 bool
 }
 
 func kinds() []kind {
@@ -43,8 +45,8 @@ func kinds() []kind {
 		{name: "mutex", locks: one, shape: func(_ *rand.Rand, r *api.AcquireRequest) { r.Value = r.ID }},
 		{name: "read-write", locks: one, shape: readWrite},
 		{name: "semaphore", locks: one, shape: semaphore},
-		{name: "permits", locks: one, shape: weighted, owned: true},
-		{name: "changing", locks: one, shape: readWrite, changes: true},
+		{name: "permits", locks: one, shape: weighted, owned: true, format2: true},
+		{name: "changing", locks: one, shape: readWrite, changes: true, format2: true},
 		{name: "unfair", locks: one, shape: unfair},
 		{name: "multi", locks: three, shape: readWrite},
 		{name: "owned", locks: three, shape: readWrite, owned: true},
@@ -55,7 +57,7 @@ func kinds() []kind {
 				r.MaxHoldMs = new(500 + rng.Int64N(300))
 			}
 		}},
-		{name: "mixed", locks: three, shape: func(rng *rand.Rand, r *api.AcquireRequest) {
+		{name: "mixed", locks: three, format2: true, shape: func(rng *rand.Rand, r *api.AcquireRequest) {
 			unfair(rng, r)
 			if readWrite(rng, r); chance(rng, 25) {
 				pick(rng, []func(*rand.Rand, *api.AcquireRequest){semaphore, weighted})(rng, r)
@@ -86,6 +88,18 @@ type httpWorker struct {
 
 	ttl     time.Duration
 	session string
+}
+
+// startHTTPWorkers returns the names of the locks that the workers use.
+func (r *round) startHTTPWorkers(k kind, cell string, count int) (locks []string) {
+	for range count {
+		w := &httpWorker{caller: newCaller(r.wire, split(r.rng)), kind: k, cell: cell, counters: r.counters, rest: r.plan.rest}
+		r.crew.Go(func() { w.run(r.crew.ctx, r.crew.stop) })
+	}
+	for _, name := range k.locks {
+		locks = append(locks, cell+"/"+name)
+	}
+	return locks
 }
 
 // run works until stop ends, and then finishes its turn, unless ctx ends too.
@@ -126,7 +140,7 @@ func (w *httpWorker) turn(ctx context.Context) {
 	if chance(w.rng, 3) {
 		patience = upTo(w.rng, 30*time.Millisecond)
 	}
-	if chance(w.rng, 20) { // it may find the claim unknown, waiting, holding or ended
+	if chance(w.rng, 20) && !w.wire.format1.Load() { // it may find the claim unknown, waiting, holding or ended
 		w.inBackground(api.Call{Claim: &api.IDRequest{ID: r.ID}}, upTo(w.rng, 20*time.Millisecond))
 	}
 	asking, cancel := context.WithTimeout(ctx, patience)
@@ -199,7 +213,7 @@ func (w *httpWorker) look(ctx context.Context, lock string) {
 // probe reads locks at every node, and does not wait for the answers. Workers
 // leave a node that has gone quiet, which is where a stale read would be served.
 func probe(stop context.Context, w *wire, rng *rand.Rand, locks []string) {
-	for ; stop.Err() == nil; clock.Sleep(stop, 25*time.Millisecond) {
+	for ; stop.Err() == nil; clock.Sleep(stop, 50*time.Millisecond) {
 		w.sendCopy(request{node: pick(rng, w.nodes), calls: []api.Call{{Lock: &api.LockRequest{Name: pick(rng, locks)}}}}, 0)
 	}
 }
