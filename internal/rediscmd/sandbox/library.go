@@ -200,5 +200,5 @@ func (in *Interpreter) substring(l *lua.LState) int {
 	if first, last = max(first, 1), min(last, len(text)); first > last {
 		return push(l, lua.LString(""))
 	}
-	return push(l, in.newString(text[first-1:last]))
+	return push(l, in.newString(strings.Clone(text[first-1:last]))) // a stored part must not keep the whole alive
 }
