@@ -16,6 +16,8 @@ type Script struct {
 	proto *lua.FunctionProto
 	// weight is the least that each of its instructions costs.
 	weight int
+	// setsGlobal says that it has an assignment to a global, which it may never reach.
+	setsGlobal bool
 }
 
 // Compile compiles a script, and returns the steps that it took, even if it fails.
@@ -42,7 +44,9 @@ func Compile(source string) (script *Script, steps int, err error) {
 	if err != nil {
 		return nil, 0, syntaxError(err)
 	}
-	return &Script{proto, max(stringWeight(longest), registerWeight(proto))}, 0, nil
+	script = &Script{proto: proto, weight: stringWeight(longest)}
+	script.inspect(proto)
+	return script, 0, nil
 }
 
 func syntaxError(err error) error {
@@ -72,11 +76,17 @@ func (r *rewriter) payForTokens(source string) (longest int) {
 	}
 }
 
-// registerWeight allows for the instructions that fill or move all of a function's registers.
-func registerWeight(proto *lua.FunctionProto) int {
-	weight := 1 + int(proto.NumUsedRegisters)/16
-	for _, inner := range proto.FunctionPrototypes {
-		weight = max(weight, registerWeight(inner))
+// inspect sets weight and setsGlobal from a function and those inside it.
+func (s *Script) inspect(proto *lua.FunctionProto) {
+	// Some instructions fill or move all of a function's registers.
+	s.weight = max(s.weight, 1+int(proto.NumUsedRegisters)/16)
+	const opcodeShift = 26
+	for _, instruction := range proto.Code {
+		if int(instruction>>opcodeShift) == lua.OP_SETGLOBAL {
+			s.setsGlobal, s.weight = true, max(s.weight, guardedWeight)
+		}
 	}
-	return weight
+	for _, inner := range proto.FunctionPrototypes {
+		s.inspect(inner)
+	}
 }

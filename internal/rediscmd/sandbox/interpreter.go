@@ -28,6 +28,9 @@ type Interpreter struct {
 	// gopher-lua detaches every closure on the thread from its variables.
 	threads []*lua.LState
 	globals *lua.LTable
+	// guarded is an empty table in front of globals that refuses every assignment. It
+	// is slower to read, so only a script that assigns to a global runs in it.
+	guarded *lua.LTable
 	// libraryMeta is the metatable of the read-only tables.
 	libraryMeta *lua.LTable
 
@@ -64,7 +67,11 @@ func (in *Interpreter) Run(script *Script, invocation Invocation) (reply resp.Va
 	raised := in.protect(main, func() {
 		in.globals.RawSetString("KEYS", in.stringArray(invocation.Keys))
 		in.globals.RawSetString("ARGV", in.stringArray(invocation.Args))
-		main.Push(main.NewFunctionFromProto(script.proto))
+		function := main.NewFunctionFromProto(script.proto)
+		if script.setsGlobal {
+			function.Env = in.guarded
+		}
+		main.Push(function)
 		main.Call(0, 1)
 		reply = in.toReply(main.Get(-1), 0)
 	})

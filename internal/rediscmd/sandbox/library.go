@@ -24,12 +24,11 @@ func (in *Interpreter) builtin(main *lua.LState, function lua.LGFunction) lua.LV
 	})
 }
 
-// openLibraries defines all that a script can name. The globals stand behind the
-// environment and not in it, so that assigning to one of them reaches __newindex too.
+// openLibraries defines all that a script can name.
 func (in *Interpreter) openLibraries(main *lua.LState) {
 	newTable := func(functions builtins) *lua.LTable { return in.register(main, main.NewTable(), functions) }
 	next, nextIndex := in.builtin(main, in.next), in.builtin(main, nextIndex)
-	in.globals = newTable(builtins{
+	in.globals = in.register(main, main.Env, builtins{
 		"assert": assert, "error": in.raise, "pcall": in.pcall, "select": in.selectValues, "unpack": in.unpack,
 		"tonumber": in.tonumber, "tostring": in.tostring,
 		"type":   func(l *lua.LState) int { return push(l, lua.LString(l.CheckAny(1).Type().String())) },
@@ -38,9 +37,10 @@ func (in *Interpreter) openLibraries(main *lua.LState) {
 	})
 	in.globals.RawSetString("next", next)
 	in.globals.Metatable = newTable(builtins{"__index": missing("Script attempted to access nonexistent global variable '%s'")})
-	environmentMeta := newTable(builtins{"__newindex": refuseChange})
-	environmentMeta.RawSetString("__index", in.globals)
-	main.Env.Metatable = environmentMeta
+	guard := newTable(builtins{"__newindex": refuseChange})
+	guard.RawSetString("__index", in.globals)
+	in.guarded = main.NewTable()
+	in.guarded.Metatable = guard
 
 	in.libraryMeta = newTable(builtins{"__index": missing("Picket's scripts have no library function '%s'")})
 	library := func(name string, functions builtins) *lua.LTable {

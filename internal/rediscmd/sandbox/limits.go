@@ -35,6 +35,8 @@ const (
 	errorSteps   = 150
 	replySteps   = 16 // a value in the reply
 
+	guardedWeight = 3 // an instruction that may read a global through Interpreter.guarded
+
 	tokenSteps    = 50
 	functionSteps = 1500 // gopher-lua compiles each function into 12 KiB of buffers
 )

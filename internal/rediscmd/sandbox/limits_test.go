@@ -38,6 +38,7 @@ var runaways = []runaway{
 	{"loop", forever("", ""), ErrSteps},
 	{"arithmetic", forever("local n = 0.5", "n = n + 1"), ErrSteps},
 	{"globals", forever("", "local a, b, c, d = redis, math, type, KEYS"), ErrSteps},
+	{"guarded globals", forever("if false then unreached = 1 end", "local a, b, c, d = redis, math, type, KEYS"), ErrSteps},
 	{"tail calls", "local function f() return f() end return f()", ErrSteps},
 	{"errors after tail calls", forever("local function f(n) if n == 0 then error() end return f(n - 1) end", "pcall(f, 1000)"), ErrSteps},
 	{"deep errors", forever("local function f(n) if n == 0 then return #nil end return 1 + f(n - 1) end", "pcall(f, 50)"), ErrSteps},

@@ -9,7 +9,7 @@ import (
 	"github.com/picketlock/picket/internal/testing/redistest"
 )
 
-const testSteps = 300_000
+const testSteps = 250_000
 
 var errRefused = errors.New("refused")
 
