@@ -32,7 +32,9 @@ func (a Access) checkName(key keyspace.Key) error {
 	if len(a.Key.Prefixes) == 0 || a.Key.Allows(key.LockName()) {
 		return nil
 	}
-	if subject, helper := keyspace.Subject(key.Name); helper && a.Key.Allows(keyspace.Key{DB: key.DB, Name: subject}.LockName()) {
+	// The locks x and {x} have the same helpers.
+	allows := func(name string) bool { return a.Key.Allows(keyspace.Key{DB: key.DB, Name: name}.LockName()) }
+	if subject, helper := keyspace.Subject(key.Name); helper && (allows(subject) || allows("{"+subject+"}")) {
 		return nil
 	}
 	return forbidden("the key %s may not use %s: its locks begin with %s", a.Key.Name, clip(key.LockName()), strings.Join(a.Key.Prefixes, " or "))

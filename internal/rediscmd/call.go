@@ -45,12 +45,15 @@ type record struct {
 	key keyspace.Key
 	// private says that Items belongs to this call, and may be changed in place.
 	private bool
+	// stored is the number of items in the draft, which walks them for any change to the key.
+	stored int
 }
 
 func (r *record) exists() bool { return r.Kind != keyspace.None }
 
 func (c *call) spend(steps int) error {
-	if c.steps -= steps; c.steps < 0 {
+	c.steps -= steps
+	if c.steps < 0 {
 		return errTooMuchWork
 	}
 	return nil
@@ -92,6 +95,7 @@ func (c *call) readDraft(name string) (r record, err error) {
 		return r, err
 	}
 	r.Record, err = c.draft.Get(r.key)
+	r.stored = len(r.Items)
 	return r, err
 }
 
@@ -113,7 +117,7 @@ func (c *call) put(r *record, value keyspace.Value, ttl time.Duration) error {
 	if err := refuseNative(r); err != nil {
 		return err
 	}
-	if err := c.spend(writeSteps + itemSteps(value.Items)); err != nil {
+	if err := c.spend(writeSteps + r.stored + itemSteps(value.Items)); err != nil {
 		return err
 	}
 	delete(c.edits, r.key.Name)
@@ -133,7 +137,7 @@ func (c *call) remove(r *record) (bool, error) {
 	if !r.exists() || r.Native {
 		return false, nil
 	}
-	if err := c.spend(writeSteps); err != nil {
+	if err := c.spend(writeSteps + r.stored); err != nil {
 		return false, err
 	}
 	delete(c.edits, r.key.Name)
@@ -145,7 +149,7 @@ func (c *call) setTTL(r *record, ttl time.Duration) (bool, error) {
 	if !r.exists() || r.Native {
 		return false, nil
 	}
-	if err := c.spend(writeSteps); err != nil {
+	if err := c.spend(writeSteps + r.stored); err != nil {
 		return false, err
 	}
 	if r.private {
@@ -219,7 +223,8 @@ func (c *call) findPair(r *record, name string) (int, error) {
 		if i >= len(r.Items) {
 			i = 0
 		}
-		if compared++; r.Items[i] == name {
+		compared++
+		if r.Items[i] == name {
 			found, c.lastFound = i, i
 		}
 	}

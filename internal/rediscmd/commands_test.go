@@ -109,6 +109,10 @@ func TestRolesAndPrefixesBindCommandsAndScripts(t *testing.T) {
 	both("-NOPERM the key jobs may not use db3:jobs/a...", "SET jobs/a 1")
 	s.batch.DB = 0
 
+	s.access.Key = &keys.Key{Name: "tagged", Role: keys.Lock, Prefixes: []string{"{orders"}}
+	both("+OK", "SET redisson_unlock_latch:{orders:1}:request 1")
+	both("-NOPERM...", "SET orders:1 1")
+
 	s.access.Key = &keys.Key{Name: "viewer", Role: keys.Read}
 	both("$1", "GET other")
 	for name, row := range commands {
@@ -163,6 +167,18 @@ func TestOneCommandIsBounded(t *testing.T) {
 	}
 	s.want("-ERR "+errTooMuchWork.Error(), hset...)
 	s.want(":0", "EXISTS", "list", "hash")
+}
+
+func TestChangingALargeKeyCostsItsSize(t *testing.T) {
+	s := newStore(t)
+	const fields = 1000
+	s.want("nil", "EVAL", "for i = 1, ARGV[1] do redis.call('hset', 'hash', i, 1) end", "0", fmt.Sprint(fields))
+	for _, command := range []string{"PEXPIRE hash 5000", "PERSIST hash", "DEL hash"} {
+		s.want(":1", strings.Fields(command)...)
+		if s.spent < 2*fields {
+			t.Errorf("%s cost %d steps", command, s.spent)
+		}
+	}
 }
 
 // BenchmarkLockAndUnlock times what a lock library sends most, with drafting and applying its effects.

@@ -25,7 +25,8 @@ func indexRange(first, last int64, length int) (from, to int) {
 	if last < 0 {
 		last += n
 	}
-	if last = min(last, n-1); first > last {
+	last = min(last, n-1)
+	if first > last {
 		return 0, 0
 	}
 	return int(first), int(last) + 1

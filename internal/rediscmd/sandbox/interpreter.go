@@ -111,7 +111,8 @@ func (m meter) Done() <-chan struct{} {
 }
 
 func (in *Interpreter) spend(steps int) {
-	if *in.Steps -= steps; *in.Steps < 0 {
+	*in.Steps -= steps
+	if *in.Steps < 0 {
 		in.abort(ErrSteps)
 	}
 }

@@ -197,7 +197,8 @@ func (in *Interpreter) substring(l *lua.LState) int {
 	if last < 0 {
 		last += len(text) + 1
 	}
-	if first, last = max(first, 1), min(last, len(text)); first > last {
+	first, last = max(first, 1), min(last, len(text))
+	if first > last {
 		return push(l, lua.LString(""))
 	}
 	return push(l, in.newString(strings.Clone(text[first-1:last]))) // a stored part must not keep the whole alive

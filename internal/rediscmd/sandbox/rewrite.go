@@ -17,14 +17,16 @@ type rewriter struct {
 }
 
 func (r *rewriter) spend(steps int) {
-	if r.steps += steps; r.steps > MaxCompileSteps {
+	r.steps += steps
+	if r.steps > MaxCompileSteps {
 		panic(errCompileSteps)
 	}
 }
 
 // descend pays by depth, because the compiler visits a node again for each one above it.
 func (r *rewriter) descend() {
-	if r.depth++; r.depth > maxSyntaxDepth {
+	r.depth++
+	if r.depth > maxSyntaxDepth {
 		panic(errSyntaxDepth)
 	}
 	r.spend(4 * r.depth)
