@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/keys"
 	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
@@ -27,7 +28,14 @@ const watchdogLease = 30 * time.Second
 func TestSlowJavaLibraries(t *testing.T) {
 	project := copyMavenProject(t, "test/redislibs/java")
 	redisson4, redisson3 := classPath(t, project, "compile"), classPath(t, project, "-Dredisson.version=3.52.0")
-	r := newRun(t, testcluster.Config{})
+	// Each helper key and channel of a library must pass the prefixes of its lock.
+	keysFile := filepath.Join(t.TempDir(), "keys")
+	admin := must.Get(keys.Add(keysFile, keys.Key{Name: "admin", Role: keys.Admin}))
+	password := must.Get(keys.Add(keysFile, keys.Key{
+		Name: "java", Role: keys.Lock, Prefixes: []string{"redisson4/", "redisson3/", "spring/", "jedis/"},
+	}))
+	t.Setenv("REDIS_PASSWORD", password)
+	r := newRun(t, testcluster.Config{KeysFile: keysFile, Key: admin})
 
 	var arguments []string
 	for _, lock := range []string{

@@ -15,11 +15,14 @@ import net.javacrumbs.shedlock.core.LockConfiguration;
 import net.javacrumbs.shedlock.core.LockProvider;
 import net.javacrumbs.shedlock.core.SimpleLock;
 import net.javacrumbs.shedlock.provider.redis.spring.RedisLockProvider;
+import org.springframework.data.redis.connection.RedisStandaloneConfiguration;
 import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
 import org.springframework.integration.redis.util.RedisLockRegistry;
 import org.springframework.integration.redis.util.RedisLockRegistry.RedisLockType;
 import redis.clients.jedis.CommandArguments;
+import redis.clients.jedis.DefaultJedisClientConfig;
 import redis.clients.jedis.HostAndPort;
+import redis.clients.jedis.JedisClientConfig;
 import redis.clients.jedis.RedisClient;
 import redis.clients.jedis.RedisSentinelClient;
 import redis.clients.jedis.UnifiedJedis;
@@ -55,7 +58,9 @@ final class OtherLocks {
 
     private static LettuceConnectionFactory lettuce() {
         HostAndPort address = HostAndPort.from(Settings.ADDRESS);
-        LettuceConnectionFactory connections = new LettuceConnectionFactory(address.getHost(), address.getPort());
+        RedisStandaloneConfiguration server = new RedisStandaloneConfiguration(address.getHost(), address.getPort());
+        server.setPassword(Settings.PASSWORD);
+        LettuceConnectionFactory connections = new LettuceConnectionFactory(server);
         connections.start();
         return connections;
     }
@@ -68,10 +73,10 @@ final class OtherLocks {
 
     /** Returns only if a subscribing lock hears of a release, since its waiter would otherwise sleep for an hour. */
     private static void awaitWakeUp() throws InterruptedException {
-        Lock held = registry("wake", RedisLockType.PUB_SUB_LOCK).obtain("up");
+        Lock held = registry("spring/wake", RedisLockType.PUB_SUB_LOCK).obtain("up");
         held.lock();
         Thread waiter = Threads.start(
-                "waiter", registry("wake", RedisLockType.PUB_SUB_LOCK).obtain("up")::lock);
+                "waiter", registry("spring/wake", RedisLockType.PUB_SUB_LOCK).obtain("up")::lock);
         Threads.awaitAsleep(waiter, ".*RedisPubSubLock.subscribeLock");
         held.unlock();
         waiter.join();
@@ -113,14 +118,18 @@ final class OtherLocks {
     }
 
     private static Threads.Work jedis(Counter counter) {
+        JedisClientConfig login =
+                DefaultJedisClientConfig.builder().password(Settings.PASSWORD).build();
         UnifiedJedis jedis = counter.bySentinel()
                 ? RedisSentinelClient.builder()
                         .masterName(Settings.MASTER)
+                        .clientConfig(login)
+                        .sentinelClientConfig(login)
                         .sentinels(Settings.SENTINELS.stream()
                                 .map(HostAndPort::from)
                                 .collect(Collectors.toSet()))
                         .build()
-                : RedisClient.create("redis://" + Settings.ADDRESS);
+                : RedisClient.create("redis://:" + Settings.PASSWORD + "@" + Settings.ADDRESS);
         String key = counter.lock();
         return () -> {
             String owner = UUID.randomUUID().toString();

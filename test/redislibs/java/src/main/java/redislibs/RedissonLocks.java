@@ -12,7 +12,7 @@ import org.redisson.api.RedissonClient;
 import org.redisson.config.Config;
 
 /**
- * Uses each kind of Redisson lock, with Redisson's default settings.
+ * Uses each kind of Redisson lock, with Redisson's default settings but for the semaphore by Sentinel.
  *
  * <p>Beside the workers of each counter, one thread waits for the lock NAME/kept, which a native caller holds at first.
  * It prints "NAME/kept waits", then "NAME/kept held", and leaves the lock to the watchdog until the input ends.
@@ -26,18 +26,29 @@ final class RedissonLocks {
         redisson = Redisson.create(config);
     }
 
+    @SuppressWarnings("deprecation") // Redisson 3 has no other way to set a password
     public static void main(String[] arguments) throws Exception {
         Config address = new Config();
-        address.useSingleServer().setAddress("redis://" + Settings.ADDRESS);
+        address.useSingleServer().setAddress("redis://" + Settings.ADDRESS).setPassword(Settings.PASSWORD);
         Config sentinel = new Config();
+        sentinel.useSentinelServers().setMasterName(Settings.MASTER).setPassword(Settings.PASSWORD);
         for (String node : Settings.SENTINELS) {
-            sentinel.useSentinelServers().setMasterName(Settings.MASTER).addSentinelAddress("redis://" + node);
+            sentinel.useSentinelServers().addSentinelAddress("redis://" + node);
         }
         RedissonLocks byAddress = new RedissonLocks(address);
         RedissonLocks bySentinel = new RedissonLocks(sentinel);
+        // With Sentinel settings, Redisson sends a script again if it gets no reply. One release of a semaphore can
+        // then add two permits, on Redis too.
+        Config once = new Config(sentinel);
+        once.useSentinelServers().setRetryAttempts(0);
+        RedissonLocks bySentinelOnce = new RedissonLocks(once);
         System.out.println("connected");
         for (Counter counter : Counter.parse(arguments)) {
-            (counter.bySentinel() ? bySentinel : byAddress).start(counter);
+            if (counter.bySentinel()) {
+                (counter.kind().equals("semaphore") ? bySentinelOnce : bySentinel).start(counter);
+            } else {
+                byAddress.start(counter);
+            }
         }
         System.in.readAllBytes();
         END_OF_INPUT.countDown();
@@ -117,7 +128,10 @@ final class RedissonLocks {
         }
     }
 
-    /** An acquire that threw may have taken the lock. The next turn would re-enter it, and never let go. */
+    /**
+     * An acquire that threw may have taken the lock, and one that was sent again may have taken it twice. The next turn
+     * would re-enter it, and never let go.
+     */
     private static void releaseLeftovers(List<RLock> parts) throws InterruptedException {
         for (RLock part : parts) {
             Threads.retry(() -> {

@@ -9,6 +9,7 @@ final class Settings {
     static final List<String> SENTINELS =
             List.of(System.getenv("REDIS_SENTINELS").split(","));
     static final String MASTER = System.getenv("REDIS_MASTER");
+    static final String PASSWORD = System.getenv("REDIS_PASSWORD");
     static final Duration LEASE = Duration.ofMillis(Long.parseLong(System.getenv("LEASE_MS")));
 
     private Settings() {}
