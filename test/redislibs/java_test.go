@@ -44,10 +44,10 @@ func TestSlowJavaLibraries(t *testing.T) {
 	} {
 		arguments = append(arguments, r.counterArgument(lock, true))
 	}
-	r.startJava("Spring and Jedis", redisson4, "OtherLocks", arguments)
+	_, input := r.startJava("Spring and Jedis", redisson4, "OtherLocks", arguments)
+	inputs := []io.WriteCloser{input}
 
 	var kept []*keptLock
-	var inputs []io.Closer
 	var misused []*counter
 	for library, classes := range map[string]string{"redisson4": redisson4, "redisson3": redisson3} {
 		arguments := []string{r.counterArgument(library+"/address/misused", false)}
@@ -67,6 +67,9 @@ func TestSlowJavaLibraries(t *testing.T) {
 		}
 	}
 
+	for _, input := range inputs {
+		must.Get(io.WriteString(input, "\n"))
+	}
 	for _, lock := range kept {
 		r.passToRedisson(lock)
 	}
@@ -158,7 +161,7 @@ func (r *run) counterArgument(lock string, native bool) string {
 	return lock + "=" + r.startCounter(lock, native)
 }
 
-func (r *run) startJava(name, classes, class string, arguments []string) (*testcluster.Process, io.Closer) {
+func (r *run) startJava(name, classes, class string, arguments []string) (*testcluster.Process, io.WriteCloser) {
 	cmd := exec.Command(testcluster.Require(r.t, "java", "apt-get install default-jdk-headless"),
 		append([]string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 			"-cp", classes, "redislibs." + class}, arguments...)...)

@@ -38,7 +38,7 @@ final class OtherLocks {
 
     public static void main(String[] arguments) throws Exception {
         awaitWakeUp();
-        System.out.println("connected");
+        Threads.awaitStart();
         for (Counter counter : Counter.parse(arguments)) {
             // Each worker has a client of its own: within one, Spring's threads queue for a local lock.
             Threads.repeat(counter.lock(), newWorker(counter));

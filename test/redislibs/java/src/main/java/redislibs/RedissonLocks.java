@@ -42,7 +42,7 @@ final class RedissonLocks {
         Config once = new Config(sentinel);
         once.useSentinelServers().setRetryAttempts(0);
         RedissonLocks bySentinelOnce = new RedissonLocks(once);
-        System.out.println("connected");
+        Threads.awaitStart();
         for (Counter counter : Counter.parse(arguments)) {
             if (counter.bySentinel()) {
                 (counter.kind().equals("semaphore") ? bySentinelOnce : bySentinel).start(counter);

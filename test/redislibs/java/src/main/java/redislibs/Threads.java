@@ -1,5 +1,6 @@
 package redislibs;
 
+import java.io.IOException;
 import java.util.Arrays;
 import java.util.concurrent.ThreadLocalRandom;
 
@@ -13,6 +14,12 @@ final class Threads {
     }
 
     private Threads() {}
+
+    /** Waits for a byte of input, so that no worker takes CPU from a JVM that is still starting. */
+    static void awaitStart() throws IOException {
+        System.out.println("connected");
+        System.in.read();
+    }
 
     /** Repeats a turn on a new thread, with a rest after each, until the process is killed. */
     static void repeat(String name, Work turn) {
