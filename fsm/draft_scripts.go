@@ -61,17 +61,27 @@ func (d *draft) dropSteps(n int) {
 	}
 }
 
-func (d *draft) checkScriptRoom(sc script) error {
-	var own, total usage
+// scriptUsage returns what the scripts of an API key take, and what all do.
+func (d *draft) scriptUsage(key string) (own, total usage) {
 	if !d.flushed {
-		own, total = sumUsage(sc.key, &d.state.keyspace.scriptUsage)
+		own, total = sumUsage(key, &d.state.keyspace.scriptUsage)
 	}
 	for _, loaded := range d.scripts {
 		total.add(loaded.usage(), 1)
-		if loaded.key == sc.key && sc.key != "" {
+		if loaded.key == key && key != "" {
 			own.add(loaded.usage(), 1)
 		}
 	}
+	return own, total
+}
+
+func (d *draft) ScriptsHalfFull() bool {
+	_, total := d.scriptUsage("")
+	return total.bytes >= keyspace.MaxLoadedScriptBytes/2
+}
+
+func (d *draft) checkScriptRoom(sc script) error {
+	own, total := d.scriptUsage(sc.key)
 	if d.fits(own.bytes, total.bytes, sc.usage().bytes, keyspace.MaxLoadedScriptBytes) {
 		return nil
 	}

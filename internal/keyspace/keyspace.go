@@ -76,6 +76,8 @@ type Draft interface {
 	// Script returns the source of a loaded script, by its SHA-1 in lower-case hex.
 	Script(sha string) (source string, ok bool)
 	LoadScript(sha, source string) error
+	// ScriptsHalfFull reports whether loaded scripts take half of MaxLoadedScriptBytes.
+	ScriptsHalfFull() bool
 	// FlushScripts unloads every script, whoever loaded it.
 	FlushScripts() error
 

@@ -94,8 +94,11 @@ func evaluate(bySHA, readOnly bool) func(*call, []string) (resp.Value, error) {
 
 // loadEvaluated loads a script that EVAL has run, for the EVALSHA that libraries send
 // next. It is apart from the script's own effects, so a full table stops no unlock.
+//
+// Half of the table is left to SCRIPT LOAD. A program that writes values into its
+// scripts would otherwise fill it for good, and redis-py could not load its unlock.
 func (c *call) loadEvaluated() {
-	if script := c.toLoad; script != nil {
+	if script := c.toLoad; script != nil && !c.draft.ScriptsHalfFull() {
 		_ = c.draft.Atomically(func() error { return c.draft.LoadScript(script.sha, script.source) })
 	}
 }
