@@ -29,7 +29,9 @@ type keyStore struct {
 	lists       int // how many keys are lists
 	scriptUsage ledger
 
-	scratch fitScratch
+	// These are this node's own.
+	scratch     fitScratch
+	skipWakeUps bool
 }
 
 type keyspaceCounters struct {
@@ -184,11 +186,16 @@ func (l *lock) onlyHelper() bool {
 	return l.queue == nil && l.holders.first().phase == forKey && isHelper(l.name)
 }
 
+// SkipWakeUps says whether Apply leaves out of Output.Published the messages that
+// it makes itself for a lock that has come free. It changes no replicated state, and
+// is for the Picket server alone, which skips them while it has no subscriber.
+func (s *State) SkipWakeUps(skip bool) { s.keyspace.skipWakeUps = skip }
+
 // announceFree wakes Redisson's waiters for each lock that the end of c has left free.
 // They sleep until a message comes or the holder's TTL is up, and no script has
 // published one.
 func (s *State) announceFree(c *claim) {
-	if !s.keyspace.inUse() {
+	if s.keyspace.skipWakeUps || !s.keyspace.inUse() {
 		return
 	}
 	for _, l := range c.locks {

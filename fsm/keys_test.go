@@ -169,6 +169,11 @@ func TestFreedLockWakesRedissonsWaiters(t *testing.T) {
 	if r.commit(r.entry(release(r.must(r.claim("a"))))); r.out.Published != nil {
 		t.Errorf("a cluster that never served Redis published %v", r.out.Published)
 	}
+	r.do(setKey("b", "me", 0))
+	r.state.SkipWakeUps(true)
+	if r.commit(r.entry(release(r.must(r.claim("a"))))); r.out.Published != nil {
+		t.Errorf("a node with no subscriber published %v", r.out.Published)
+	}
 }
 
 func TestReservedTokenIsGrantedOnceOrNever(t *testing.T) {

@@ -84,6 +84,8 @@ func (m *machine) Apply(log *hraft.Log) any {
 	if m.broken {
 		return nil
 	}
+	front := m.redisFront()
+	m.state.SkipWakeUps(front == nil || !front.HasSubscribers())
 	revision, digest := m.state.Revision(), m.state.Digest()
 	out := m.state.Apply(log.Term, entry)
 	// An ignored entry was made in an earlier term, for another place in the log.
@@ -95,7 +97,7 @@ func (m *machine) Apply(log *hraft.Log) any {
 	m.bytesSince.Add(uint64(len(log.Data)))
 	m.publishFormat()
 	m.now.Store(int64(m.state.Now()))
-	if front := m.redisFront(); front != nil && len(out.Published) > 0 {
+	if front != nil && len(out.Published) > 0 {
 		front.Published(out.Published)
 	}
 	if m.state.Revision() != revision {

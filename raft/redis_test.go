@@ -22,6 +22,8 @@ type notedFront struct {
 
 func (f *notedFront) Restored() { f.told = append(f.told, "restored") }
 
+func (*notedFront) HasSubscribers() bool { return true }
+
 func (f *notedFront) Published(messages []keyspace.Message) {
 	for _, m := range messages {
 		f.told = append(f.told, m.Text)

@@ -48,6 +48,9 @@ type Work interface {
 type Front interface {
 	// Address returns where Redis clients reach this node, or "".
 	Address() string
+	// HasSubscribers is asked before each entry applies. A subscriber that comes while
+	// it applies misses its wake-ups, and must read the state afterwards.
+	HasSubscribers() bool
 	// Published is given an entry's messages as that applies.
 	Published([]keyspace.Message)
 	// Restored says that a snapshot has replaced the state, so messages were skipped.

@@ -68,6 +68,12 @@ func newChannelHub() *channelHub {
 	}
 }
 
+func (h *channelHub) hasTopics() bool {
+	h.inbox.Lock()
+	defer h.inbox.Unlock()
+	return h.inbox.wanted
+}
+
 // publish does not block, and takes no time for subscribers.
 func (h *channelHub) publish(messages []keyspace.Message) {
 	in := &h.inbox

@@ -58,6 +58,7 @@ func (s *Service) startRedis(address string) {
 type redisFront struct{ s *Service }
 
 func (f redisFront) Address() string                       { return f.s.redis.address }
+func (f redisFront) HasSubscribers() bool                  { return f.s.redis.channels.hasTopics() }
 func (f redisFront) Published(messages []keyspace.Message) { f.s.redis.channels.publish(messages) }
 func (f redisFront) Restored()                             { f.s.redis.channels.skip() }
 func (f redisFront) ServePeer(conn net.Conn)               { f.s.forwarder.ServeRedis(conn, f.s) }

@@ -89,6 +89,7 @@ func (f *fakeRedis) commit(job *redislog.Job, after time.Duration) {
 	if err != nil {
 		f.rig.t.Fatal(err)
 	}
+	state.SkipWakeUps(!f.front.HasSubscribers())
 	if out := state.Apply(1, logged); len(out.Published) > 0 {
 		f.front.Published(out.Published)
 	}

@@ -80,6 +80,20 @@ func TestSubscribersGetLaterMessagesInOrder(t *testing.T) {
 	})
 }
 
+func TestALockThatExpiresWakesItsSubscriber(t *testing.T) {
+	simulateRedis(t, self, func(t *testing.T, r *rig) {
+		r.want("+OK", "SET", "lock", "me", "PX", "1000")
+		sub := r.subscribe(lockChannel)
+		wantMessages(t, sub)
+		r.log.commit(nil, 2*time.Second)
+		wantMessages(t, sub, lockChannel+"=0")
+		sub.Close()
+		if r.log.front.HasSubscribers() {
+			t.Fatal("the node still makes wake-ups")
+		}
+	})
+}
+
 func TestASubscriberThatDoesNotReadIsDroppedAlone(t *testing.T) {
 	simulateRedis(t, self, func(t *testing.T, r *rig) {
 		stalled, reading := r.subscribe("c"), r.subscribe("c")
