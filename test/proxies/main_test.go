@@ -82,6 +82,13 @@ func (b *testbed) each(t *testing.T, step string, test func(*testing.T, *proxy))
 	running.Wait()
 }
 
+// inTurn is each for subtests that use CPU. All at once they would overload a small machine.
+func (b *testbed) inTurn(t *testing.T, step string, test func(*testing.T, *proxy)) {
+	for _, p := range b.proxies {
+		t.Run(step+"/"+p.name, func(t *testing.T) { test(t, p) })
+	}
+}
+
 // client returns a Go client whose only endpoint is the proxy.
 func (p *proxy) client(t *testing.T) *client.Client {
 	c, err := client.New(client.Config{Endpoints: []string{p.URL}, TLS: p.tls, APIKey: p.key, TTL: time.Minute, Timeout: testcluster.Patience})

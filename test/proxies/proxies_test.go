@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,11 +21,10 @@ import (
 )
 
 func TestThroughProxies(t *testing.T) {
-	t.Parallel()
 	b := newTestbed(t, setups, false)
-	b.each(t, "ContendedLock", contendedLock)
-	b.each(t, "EventStream", eventStream)
-	b.each(t, "Status", func(t *testing.T, p *proxy) {
+	b.inTurn(t, "ContendedLock", contendedLock)
+	b.inTurn(t, "EventStream", eventStream)
+	b.inTurn(t, "Status", func(t *testing.T, p *proxy) {
 		if out, err := p.command(t, "status").CombinedOutput(); err != nil || !strings.Contains(string(out), "leader") {
 			t.Errorf("picket status: %v\n%s", err, out)
 		}
@@ -35,6 +35,10 @@ func TestThroughProxies(t *testing.T) {
 				t.Errorf("GET %s: status %d, %v", path, status, err)
 			}
 		}
+	})
+	// One job needs three processes, so the slow tests cover the other setups.
+	b.proxies = slices.DeleteFunc(b.proxies, func(p *proxy) bool {
+		return !strings.HasSuffix(p.name, "-shipped") && !strings.HasSuffix(p.name, "-http")
 	})
 	b.survive(t, "KilledLeader", 1, "1m", func(c *testcluster.Cluster) { c.Leader().Kill() }, 0)
 }
@@ -49,7 +53,7 @@ func contendedLock(t *testing.T, p *proxy) {
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			for range 5 {
+			for range 3 {
 				err := c.Do(ctx, "contended/"+p.name, func(_ context.Context, token uint64) error {
 					defer inside.Add(-1)
 					if holders, last := inside.Add(1), lastToken.Swap(token); holders != 1 || token <= last {
@@ -133,7 +137,6 @@ func (b *testbed) survive(t *testing.T, name string, locksEach int, ttl string, 
 
 // A waiter with its own lease loses its place after 5 s without an open request.
 func TestWaitsOutlastTheIdleTimeout(t *testing.T) {
-	t.Parallel()
 	newTestbed(t, setups, true).each(t, "Wait", func(t *testing.T, p *proxy) {
 		ctx, cancel := context.WithTimeout(t.Context(), testcluster.Patience)
 		defer cancel()

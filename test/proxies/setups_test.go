@@ -126,8 +126,8 @@ func plainHAProxy(mode, bindOptions string) func(*testing.T, site) *exec.Cmd {
 		defaults
 			mode %s
 			timeout connect 5000
-			timeout client %d
-			timeout server %[2]d
+			timeout client 50000
+			timeout server %d
 		listen picket
 			bind %s %s
 `, mode, idle, s.listen, bindOptions)
