@@ -114,7 +114,7 @@ func TestFenceCommandTakesTLSAndRereadsItAtSIGHUP(t *testing.T) {
 	put(caller)
 	caller = writeCertificate(t, certFile, keyFile)
 	p.Signal(syscall.SIGHUP)
-	p.WaitLog("SIGHUP")
+	p.WaitLog("read the files again")
 	put(caller)
 }
 
