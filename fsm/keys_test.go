@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
 	"github.com/picketlock/picket/internal/keyspace"
@@ -80,6 +82,21 @@ func TestKeyExpiresAtItsDeadlineAndNoEarlier(t *testing.T) {
 	}
 	if r.do(setKey("b", "me", 0)); r.get("b").Token <= token {
 		t.Fatal("the new key has the old token")
+	}
+}
+
+func TestExpiringAKeyCountsAsWork(t *testing.T) {
+	r := newKeyRig(t)
+	r.limits.Budget = 2 // one for a key, and one for its lock
+	r.do(together(setKey("a", "me", time.Second), setKey("b", "me", time.Second), setKey("c", "me", time.Second)))
+	r.now = time.Second
+	var left []int64
+	for range 2 {
+		r.commit(r.entry())
+		left = append(left, int64(r.state.Stats().Holders))
+	}
+	if diff := cmp.Diff([]int64{2, 1}, left); diff != "" {
+		t.Errorf("keys left after each entry (-want +got):\n%s", diff)
 	}
 }
 
