@@ -182,8 +182,8 @@ func TestSimulatedLeasesEndOnTime(t *testing.T) {
 	var expiries, elections, ignored int
 	for seed := range uint64(simSeeds) {
 		s := simulate(seed, simSound)
-		if s.err != nil {
-			t.Fatalf("seed %d: %v", seed, s.err)
+		if s.err != nil { // go on, or a late lease would hide an early one
+			t.Errorf("seed %d: %v", seed, s.err)
 		}
 		expiries, elections, ignored = expiries+s.expiries, elections+len(s.outages), ignored+s.ignored
 	}
