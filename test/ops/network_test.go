@@ -43,13 +43,18 @@ func TestPeerNeedsTheSecretAndATrustedCertificate(t *testing.T) {
 	n2.WaitReady()
 	op.remove("n2")
 	good := n2.Flags
-	secret := readFile(good[slices.Index(good, "--cluster-secret-file")+1])
+	secretAt := slices.Index(good, "--cluster-secret-file") + 1
+	secret := readFile(good[secretAt])
+	// A second --cluster-secret-file would add a secret to the right one.
+	withSecret := func(name, text string) []string {
+		return slices.Replace(slices.Clone(good), secretAt, secretAt+1, writeFile(t, filepath.Join(dir, name), text))
+	}
 	for want, flags := range map[string][]string{
-		"--cluster-secret-file": {"--cluster-secret-file", writeFile(t, filepath.Join(dir, "api-key"), admin)},
-		"unknown authority":     slices.Concat(strangers, []string{"--ca-file", c.CAFile}),
+		"--cluster-secret-file": withSecret("api-key", admin),
+		"unknown authority":     slices.Concat(good, strangers, []string{"--ca-file", c.CAFile}),
 	} {
 		n2.Wipe()
-		n2.Flags = slices.Concat(good, flags)
+		n2.Flags = flags
 		n2.Start()
 		op.until(1, want, "member", "add", "n2", n2.Address)
 		waitVoters(t, c.Nodes[0].Caller, 1)
@@ -57,7 +62,7 @@ func TestPeerNeedsTheSecretAndATrustedCertificate(t *testing.T) {
 
 	// The right secret is right however an editor saved it.
 	n2.Wipe()
-	n2.Flags = slices.Concat(good, []string{"--cluster-secret-file", writeFile(t, filepath.Join(dir, "saved"), "\uFEFF"+secret+" \r\n")})
+	n2.Flags = withSecret("saved", "\uFEFF"+secret+" \r\n")
 	n2.Start()
 	waitVoters(t, c.Nodes[0].Caller, 2)
 }
