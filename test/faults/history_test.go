@@ -93,7 +93,10 @@ func (h *history) begin(node string, calls []api.Call) []*op {
 // finish records an answer, unless it leaves the outcome open.
 func (h *history) finish(o *op, answer *api.Answer) {
 	if definite(answer) {
-		o.Received, o.Answer = h.now(), answer
+		received := h.now()
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		o.Received, o.Answer = received, answer
 		h.answered.Add(1)
 	}
 }

@@ -30,6 +30,8 @@ type plan struct {
 	// mixedFaults, unless nil, make the round an upgrade from the last release. They
 	// strike before the switch to format 2, and the other faults after it.
 	mixedFaults []fault
+	// planted says that the nodes have a bug, so the round need not prove them sound.
+	planted bool
 	load
 }
 
@@ -169,6 +171,9 @@ func (r *round) run() {
 	}
 	r.awaitProgress()
 	r.tally.underFaults = time.Since(began)
+	if !r.plan.planted {
+		r.awaitTraffic()
+	}
 
 	r.note("settle")
 	r.wire.mishapRate.Store(0)

@@ -41,6 +41,25 @@ func (r *round) watchEvents(ctx context.Context, rng *rand.Rand) {
 	}
 }
 
+// awaitTraffic lets the workers go on until every workload has had its traffic. On a
+// slow machine the faults can end before a worker that only polls has won often
+// enough. If it never does, judge reports that.
+func (r *round) awaitTraffic() {
+	h := r.wire.history
+	enough := func() bool {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return checkTraffic(gather(h.ops), h) == nil
+	}
+	ctx, cancel := context.WithTimeout(r.t.Context(), testcluster.Patience)
+	defer cancel()
+	for !enough() {
+		if !clock.Sleep(ctx, time.Second) {
+			return
+		}
+	}
+}
+
 // awaitWorkers is the proof that every live waiter is served: many of them
 // would wait for an hour.
 func (r *round) awaitWorkers() {

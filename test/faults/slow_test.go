@@ -58,7 +58,7 @@ func TestSlowPlantedBugs(t *testing.T) {
 }
 
 func (p plant) plan() plan {
-	round := plan{seed: *seedFlag, nodes: 3, faults: faultsNamed(p.faults...), load: lightLoad}
+	round := plan{seed: *seedFlag, nodes: 3, faults: faultsNamed(p.faults...), planted: true, load: lightLoad}
 	round.rest = 40 * time.Millisecond
 	if p.upgrade {
 		round.mixedFaults, round.faults = round.faults, nil
