@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -139,20 +140,24 @@ func (p *proxy) awaitWaiters(t *testing.T, lock string, count int) {
 }
 
 // wantHistory compares a lock's events with text such as "granted holder, ended holder".
-func (p *proxy) wantHistory(t *testing.T, lock, want string) {
+// It passes over the events of the ignored types, and returns how many there are in all.
+func (p *proxy) wantHistory(t *testing.T, lock, want string, ignored ...string) (events int) {
 	t.Helper()
 	var got string
 	testcluster.Eventually(t, "the history", func(ctx context.Context) error {
 		page, err := p.cluster.Live()[0].Events(ctx, lock, 0)
-		got = ""
+		got, events = "", len(page.Events)
 		for _, event := range page.Events {
-			got += fmt.Sprintf(", %s %s", event.Type, event.Label)
+			if !slices.Contains(ignored, string(event.Type)) {
+				got += fmt.Sprintf(", %s %s", event.Type, event.Label)
+			}
 		}
 		return err
 	})
 	if got != ", "+want {
 		t.Errorf("history of %s:\n got %s\nwant , %s", lock, got, want)
 	}
+	return events
 }
 
 // inOrder is the history of a holder and a waiter that never lost its place.

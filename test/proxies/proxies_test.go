@@ -40,7 +40,7 @@ func TestThroughProxies(t *testing.T) {
 	b.proxies = slices.DeleteFunc(b.proxies, func(p *proxy) bool {
 		return !strings.HasSuffix(p.name, "-shipped") && !strings.HasSuffix(p.name, "-http")
 	})
-	b.survive(t, "KilledLeader", 1, "1m", func(c *testcluster.Cluster) { c.Leader().Kill() }, 0)
+	b.survive(t, "KilledLeader", 1, "1m", killedLeader, 0)
 }
 
 // contendedLock hangs if a proxy keeps one caller's grant behind another caller's wait.
@@ -93,9 +93,17 @@ func eventStream(t *testing.T, p *proxy) {
 	t.Errorf("the stream ended with status %d and no event: %v", reply.StatusCode, lines.Err())
 }
 
+// fault kills or freezes one node.
+type fault struct {
+	target func(*testcluster.Cluster) *testcluster.Node
+	kills  bool
+}
+
+var killedLeader = fault{(*testcluster.Cluster).Leader, true}
+
 // survive injects a fault under jobs that hold and wait through every proxy, and under
 // an event stream. The jobs go on for as long as outlast says, and none may fail.
-func (b *testbed) survive(t *testing.T, name string, locksEach int, ttl string, fault func(*testcluster.Cluster), outlast time.Duration) {
+func (b *testbed) survive(t *testing.T, name string, locksEach int, ttl string, f fault, outlast time.Duration) {
 	type pair struct {
 		lock           string
 		holder, waiter job
@@ -113,16 +121,26 @@ func (b *testbed) survive(t *testing.T, name string, locksEach int, ttl string, 
 		}
 	}
 	for _, cluster := range b.clusters {
-		fault(cluster)
+		if node := f.target(cluster); f.kills {
+			node.Kill()
+		} else {
+			node.Pause()
+		}
 	}
 	time.Sleep(outlast) // the fault's duration is the subject of the test
 	b.each(t, name, func(t *testing.T, p *proxy) {
+		want := 0
 		for _, pair := range pairs[p] {
 			pair.holder.finish(t)
 			pair.waiter.finish(t)
-			p.wantHistory(t, pair.lock, inOrder)
+			if p.shipped && f.kills {
+				want += p.wantHistory(t, pair.lock, inOrder)
+			} else {
+				// The proxy can send a waiter to the failed node several times in a row, with a
+				// timeout each time. After 5 s of that the waiter loses its place, and queues again.
+				want += p.wantHistory(t, pair.lock, "granted holder, ended holder, granted waiter, ended waiter", "queued", "left")
+			}
 		}
-		want := locksEach * len(strings.Split(inOrder, ","))
 		testcluster.Eventually(t, "each event once", func(context.Context) error {
 			if log := followers[p].Log(); strings.Count(log, `"revision"`) != want {
 				return errors.New(log)

@@ -15,10 +15,10 @@ import (
 // Each fault outlasts the jobs' lease, and a frozen node stays frozen while they finish.
 // Three locks for each proxy put some job's connection on every node.
 func TestSlowNoHolderLosesItsLock(t *testing.T) {
-	for name, fault := range map[string]func(*testcluster.Cluster){
-		"FrozenFollower": func(c *testcluster.Cluster) { c.Follower().Pause() },
-		"FrozenLeader":   func(c *testcluster.Cluster) { c.Leader().Pause() },
-		"KilledLeader":   func(c *testcluster.Cluster) { c.Leader().Kill() },
+	for name, fault := range map[string]fault{
+		"FrozenFollower": {target: (*testcluster.Cluster).Follower},
+		"FrozenLeader":   {target: (*testcluster.Cluster).Leader},
+		"KilledLeader":   killedLeader,
 	} {
 		// A few setups at a time, because all their jobs together overload a small machine.
 		for some := range slices.Chunk(setups, 4) {
