@@ -6,13 +6,20 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 var seedFlag = flag.Uint64("seed", 1, "the seed of the first round; the next has one more")
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more of them than there are cores can overlap.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	// These tests mostly wait, so more of them than there are cores can overlap. With the
+	// race detector they do not: a round needs both cores of a small machine.
+	parallel := "6"
+	if testcluster.Race() {
+		parallel = "1"
+	}
+	if err := flag.Set("test.parallel", parallel); err != nil {
 		panic(err)
 	}
 	m.Run()

@@ -29,9 +29,11 @@ func (r *round) formLine(ctx context.Context) *line {
 	for _, priority := range []int64{0, 0, 2, 1, 2} {
 		claim := identified(api.AcquireRequest{Lock: lineLock, Session: l.session, Priority: priority, WaitMs: patientWait.Milliseconds()})
 		arrived = append(arrived, claim)
+		timeout := 50 * time.Millisecond
 		testcluster.Eventually(r.t, "a claim to join the line", func(context.Context) error {
 			// A session's waiter needs no open request.
-			brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			timeout = min(2*timeout, attemptTimeout) // a slow machine may drop a call that is cut short
+			brief, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			l.acquire(brief, claim)
 			if view := l.do(ctx, api.Call{Lock: &api.LockRequest{Name: lineLock}}).Lock; view == nil || view.HolderCount+view.WaiterCount < len(arrived) {
