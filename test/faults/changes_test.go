@@ -110,6 +110,55 @@ func (r *register) fits(s settings) bool {
 	})
 }
 
+// search looks for an order of the operations. Copies of one change whose outcome is
+// unknown are interchangeable, so it takes them only in the order of sending. Otherwise
+// it would try every subset of them, and an outage leaves dozens.
+func (r *register) search(first settings) porcupine.CheckResult {
+	type state struct {
+		settings
+		taken string // a rune for each group of copies: how many have been taken
+	}
+	type input struct {
+		step        settingsStep
+		group, rank int // group is -1 if the outcome is known
+	}
+	operations, groups := slices.Clone(r.operations), map[string]int{}
+	for i := range operations {
+		in := input{step: operations[i].Input.(settingsStep), group: -1}
+		if operations[i].Return == int64(never) {
+			change := compact(r.evidence[i].Call.Change)
+			if _, seen := groups[change]; !seen {
+				groups[change] = len(groups)
+			}
+			in.group = groups[change]
+		}
+		operations[i].Input = &in
+	}
+	slices.SortStableFunc(operations, func(a, b porcupine.Operation) int { return cmp.Compare(a.Call, b.Call) })
+	sizes := make([]int, len(groups))
+	for _, o := range operations {
+		if in := o.Input.(*input); in.group >= 0 {
+			in.rank = sizes[in.group]
+			sizes[in.group]++
+		}
+	}
+	return porcupine.CheckOperationsTimeout(porcupine.Model{
+		Init: func() any { return state{first, string(make([]rune, len(groups)))} },
+		Step: func(before, operation, _ any) (bool, any) {
+			s, in := before.(state), operation.(*input)
+			taken := []rune(s.taken)
+			if in.group >= 0 {
+				if int(taken[in.group]) != in.rank {
+					return false, s
+				}
+				taken[in.group]++
+			}
+			possible, next := in.step(s.settings)
+			return possible, state{next, string(taken)}
+		},
+	}, operations, checkTimeout)
+}
+
 // registersOf files each op under the claims whose settings it changes or shows.
 func registersOf(f *facts, ops []*op) map[string]*register {
 	registers := map[string]*register{}
@@ -154,11 +203,7 @@ func checkChanges(f *facts, ops []*op) error {
 		if r.fits(first) && len(r.values) == 0 {
 			continue // most claims never change, and need no search
 		}
-		model := porcupine.Model{
-			Init: func() any { return first },
-			Step: func(state, input, _ any) (bool, any) { return input.(settingsStep)(state.(settings)) },
-		}
-		if result := porcupine.CheckOperationsTimeout(model, r.operations, checkTimeout); result != porcupine.Ok {
+		if result := r.search(first); result != porcupine.Ok {
 			return violated("changes", "no order of changes was found (%s) that explains %s:\n%s", result, id, jsonLines(slices.Compact(r.evidence)))
 		}
 		if delete(r.values, c.Value); c.updates < len(r.values) {
