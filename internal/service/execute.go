@@ -102,7 +102,8 @@ func (x *execution) refusePending(ctx context.Context) {
 	needsTurn := len(x.pending) > smallBatch && x.service.KeysOn()
 	for _, c := range x.pending {
 		if needsTurn {
-			x.caller.TakeTurn(context.WithoutCancel(ctx), nil) // again if the sink has ended it to write
+			// The sink ends the turn whenever it writes to the network, so each call asks again.
+			x.caller.TakeTurn(context.WithoutCancel(ctx), nil)
 		}
 		x.refuse(c, unavailable())
 	}
