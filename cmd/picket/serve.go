@@ -60,7 +60,7 @@ keys, certificates and cluster secret again.`,
 	flags.StringArrayVar(&f.secrets, "cluster-secret-file", nil, "a `file` with the secret that nodes prove to each other; repeat it to accept several")
 	flags.BoolVar(&c.Insecure, "insecure", false, "listen beyond loopback without keys or a cluster secret")
 	flags.StringArrayVar(&f.hosts, "allowed-hosts", nil, "without keys, a `list` of more host names to answer to, such as a proxy's")
-	flags.Uint64Var(&c.TokenFloor, "token-floor", 0, "when forming a cluster, make every token higher than this")
+	flags.Uint64Var(&c.TokenFloor, "token-floor", 0, "make every token higher than this, when forming a cluster and whenever this node becomes the leader")
 	durationVar(flags, &c.HoldOff, "hold-off", 0, "when forming a cluster, grant nothing for this long")
 	durationVar(flags, &c.ElectionTimeout, "election-timeout", server.DefaultElectionTimeout, "the silence after which a leader is replaced")
 	flags.IntVar(&c.MaxClaims, "max-claims", server.DefaultMaxClaims, "the most claims, and the most sessions, in the cluster")
@@ -128,6 +128,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		// Otherwise the collector lets the heap grow to twice what is live.
 		debug.SetMemoryLimit(f.config.Memory / 4 * 3)
 	}
+	daemon.SpaceOutGC()
 	node, err := server.Start(f.config)
 	if errors.Is(err, server.ErrExposed) {
 		return usageError{err}

@@ -1,5 +1,5 @@
 // Package daemon keeps a long-running server independent of its surroundings:
-// of whoever reads its log, and of routine signals.
+// of whoever reads its log, and of routine signals. It also paces its garbage collector.
 package daemon
 
 import (

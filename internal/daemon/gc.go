@@ -1,0 +1,39 @@
+package daemon
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+const (
+	// minHeapGrowth is how far the heap may always grow between two collections.
+	minHeapGrowth = 32 << 20
+	// The runtime scales its own least heap size, runtimeMinHeap, by the GC percentage.
+	runtimeMinHeap   = 4 << 20
+	defaultGCPercent = 100
+)
+
+// SpaceOutGC makes the garbage collector run less often while the heap is small.
+// By default it runs whenever the heap has doubled, which for a busy node with few
+// locks is dozens of times a second. A memory limit still holds, and GOGC turns this off.
+func SpaceOutGC() {
+	if os.Getenv("GOGC") == "" {
+		adjustGC(struct{}{})
+	}
+}
+
+// adjustGC runs again after each collection.
+func adjustGC(struct{}) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(gcPercent(live[0].Value.Uint64() + live[1].Value.Uint64()))
+	// Tiny objects share an allocation, and could outlive the next collection.
+	runtime.AddCleanup(new([32]byte), adjustGC, struct{}{})
+}
+
+// gcPercent returns the GOGC that lets a heap grow by minHeapGrowth or more.
+func gcPercent(live uint64) int {
+	return max(defaultGCPercent, int(100*minHeapGrowth/max(live, runtimeMinHeap)))
+}
