@@ -75,5 +75,11 @@ func plants() []plant {
 			new:    "case PLANTED && batch.Seq == last.seq:\ncase batch.Seq < last.seq:",
 			faults: []string{"kill the leader", "mute the leader", "deafen the leader", "kill the leader"}, caughtBy: []string{"once", "register"},
 		},
+		{
+			name: "a SET NX that says OK for a taken key", file: "internal/rediscmd/strings.go",
+			old:    "if err != nil || options.ifMissing && r.exists() ||",
+			new:    "if PLANTED && err == nil && options.ifMissing && r.exists() { return resp.OK, nil }\nif err != nil || options.ifMissing && r.exists() ||",
+			faults: []string{storm}, caughtBy: []string{"once"},
+		},
 	}
 }

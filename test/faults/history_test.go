@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,8 +61,9 @@ type hold struct {
 // read its fields once every caller has stopped.
 type history struct {
 	start time.Time
-	// answered counts the definite answers to native calls.
-	answered atomic.Int64
+	// answered counts the definite answers to native calls, and redisAnswered the
+	// pipelines that were applied.
+	answered, redisAnswered atomic.Int64
 	// switched is when an upgrade had brought every node to format 2.
 	switched time.Duration
 
@@ -106,6 +108,13 @@ func (h *history) add(o *op) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.ops = append(h.ops, o)
+}
+
+// revokeSent reports whether a revoke on a lock has been sent since a time.
+func (h *history) revokeSent(lock string, since time.Duration) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.ContainsFunc(h.ops, func(o *op) bool { return o.Call.Revoke != nil && o.Call.Revoke.Lock == lock && o.Sent >= since })
 }
 
 func (h *history) addCounts(counts []count) {

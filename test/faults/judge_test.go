@@ -19,7 +19,7 @@ func (r *round) judge() {
 	if r.complete {
 		var modelErr error
 		r.suspect, modelErr = checkLinearizable(f, h)
-		err = errors.Join(err, modelErr, checkTraffic(f, h))
+		err = errors.Join(err, modelErr)
 	} else {
 		_, modelErr := replay(f, h.events)
 		err = errors.Join(err, modelErr)
@@ -30,7 +30,7 @@ func (r *round) judge() {
 	for _, n := range r.cluster.Nodes {
 		r.logs[n.Name] += n.Log()
 	}
-	r.count(writes)
+	r.count(f, writes)
 	if r.t.Failed() {
 		r.keepEvidence(f)
 	}
@@ -54,7 +54,12 @@ func checkTraffic(f *facts, h *history) error {
 				workload += " keys"
 			}
 			grants[workload]++
-			updates[workload] += c.updates
+		}
+	}
+	for _, o := range h.ops {
+		if change := o.Call.Change; change != nil && change.Value != nil && o.Answer != nil && o.refusal() == "" {
+			workload, _, _ := strings.Cut(f.claims[change.ID].cell(), "#")
+			updates[workload]++
 		}
 	}
 	workloads := []string{"batch/mutex"}

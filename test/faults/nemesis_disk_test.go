@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/picketlock/picket/internal/testing/must"
@@ -15,7 +16,9 @@ import (
 // slowDisks delays each write of the log on some nodes or all. The longest delay
 // makes a leader give up its lead.
 func (r *round) slowDisks() {
-	for _, n := range r.shuffled()[r.rng.IntN(len(r.cluster.Nodes)):] {
+	some := r.shuffled()[r.rng.IntN(len(r.cluster.Nodes)):]
+	r.faultMissed = !slices.ContainsFunc(some, hasLiveFailpoints)
+	for _, n := range some {
 		r.diskDelays.set(n, pick(r.rng, []float64{20, 100, 400, 1300}))
 	}
 }

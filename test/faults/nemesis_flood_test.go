@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/picketlock/picket/api"
@@ -18,13 +19,17 @@ const floodPrefix = "flood/"
 // Each batch also asks for a lock that the key may not have. If that were granted,
 // the model would find an event of a claim that nobody made.
 func (r *round) flood() {
+	r.faultMissed = true // until a node takes a batch
+	served := sync.OnceFunc(func() { r.floodsServed.Add(1) })
 	for _, n := range r.cluster.Nodes {
 		flooder := n.WithKey(r.floodKey)
 		for range r.plan.floodBatches {
 			r.wire.copies.Go(func() {
 				ctx, cancel := context.WithTimeout(r.crew.ctx, 2*attemptTimeout)
 				defer cancel()
-				_, _, _ = flooder.Raw(ctx, http.MethodPost, "/v1/batch", floodBatch()) // it may well be refused
+				if status, _, _ := flooder.Raw(ctx, http.MethodPost, "/v1/batch", floodBatch()); status == http.StatusOK {
+					served()
+				}
 			})
 		}
 	}

@@ -17,7 +17,10 @@ const (
 	stormRate = 400
 )
 
-const storm = "storm of lost, late and doubled messages"
+const (
+	storm    = "storm of lost, late and doubled messages"
+	flooding = "flood from another key"
+)
 
 // fault is one way to break a cluster. round.repair undoes all but a slewed clock.
 type fault struct {
@@ -38,16 +41,16 @@ type nodes = []*testcluster.Node
 func allFaults() []fault {
 	return []fault{
 		{name: "kill the leader", inject: func(r *round) { r.cluster.Leader().Kill() }},
-		{name: "kill a minority", overlay: true, inject: func(r *round) { each(r.minority(), (*testcluster.Node).Kill) }},
+		{name: "kill a minority", overlay: true, inject: func(r *round) { r.onLiveMinority((*testcluster.Node).Kill) }},
 		{name: "kill all", inject: func(r *round) { each(r.cluster.Nodes, (*testcluster.Node).Kill) }},
 		{name: "pause the leader", inject: func(r *round) { r.cluster.Leader().Pause() }},
-		{name: "pause a minority", overlay: true, inject: func(r *round) { each(r.minority(), pauseIfLive) }},
+		{name: "pause a minority", overlay: true, inject: func(r *round) { r.onLiveMinority((*testcluster.Node).Pause) }},
 		{name: "wipe a disk", format2: true, inject: (*round).wipe},
 		{name: "damage a file", format2: true, inject: (*round).damage},
 		{name: "slow the disks", overlay: true, inject: (*round).slowDisks},
 		{name: "remove and add a member", format2: true, inject: (*round).removeAndAdd},
 		{name: "move the lead", inject: func(r *round) {
-			r.administer(http.MethodPost, "/v1/leader", &api.MemberRequest{Name: r.cluster.Follower().Name})
+			r.faultMissed = !r.administer(http.MethodPost, "/v1/leader", &api.MemberRequest{Name: r.cluster.Follower().Name})
 		}},
 		{name: "cut off a minority", overlay: true, inject: func(r *round) {
 			few := r.minority()
@@ -68,7 +71,7 @@ func allFaults() []fault {
 		{name: "reset connections", overlay: true, inject: func(r *round) { r.network.reset() }},
 		{name: storm, overlay: true, inject: func(r *round) { r.wire.mishapRate.Store(stormRate) }},
 		{name: "slew the clocks", overlay: true, inject: (*round).slewClocks},
-		{name: "flood from another key", secure: true, inject: (*round).flood},
+		{name: flooding, secure: true, inject: (*round).flood},
 		{name: "freeze a Go client", overlay: true, inject: func(r *round) { pick(r.rng, r.fronts).freeze() }},
 	}
 }
@@ -79,10 +82,10 @@ func each(some nodes, do func(*testcluster.Node)) {
 	}
 }
 
-func pauseIfLive(n *testcluster.Node) {
-	if n.Live() {
-		n.Pause()
-	}
+func (r *round) onLiveMinority(do func(*testcluster.Node)) {
+	live := slices.DeleteFunc(r.minority(), func(n *testcluster.Node) bool { return !n.Live() })
+	r.faultMissed = len(live) == 0
+	each(live, do)
 }
 
 func aroundLeader(cut func(n *network, leader, rest nodes)) func(*round) {
@@ -108,7 +111,8 @@ func (r *round) allBut(some ...*testcluster.Node) nodes {
 // while, and repairs it.
 func (r *round) strike(f fault) {
 	r.inject(f)
-	if second := pick(r.rng, allFaults()); second.overlay && second.name != f.name && chance(r.rng, 60) {
+	anyLive := slices.ContainsFunc(r.cluster.Nodes, (*testcluster.Node).Live)
+	if second := pick(r.rng, allFaults()); second.overlay && second.name != f.name && chance(r.rng, 60) && anyLive {
 		r.inject(second)
 	}
 	time.Sleep(r.plan.longestFault/5 + upTo(r.rng, r.plan.longestFault*4/5))
@@ -120,8 +124,10 @@ func (r *round) strike(f fault) {
 
 func (r *round) inject(f fault) {
 	r.note("%s", f.name)
-	f.inject(r)
-	r.tally.faults[f.name]++
+	r.faultMissed = false
+	if f.inject(r); !r.faultMissed {
+		r.tally.faults[f.name]++
+	}
 }
 
 func (r *round) repair() {
@@ -143,7 +149,7 @@ func (r *round) repair() {
 
 // restart starts a node that the test has killed.
 func (r *round) restart(n *testcluster.Node) {
-	if code := n.Wait(); code != -1 {
+	if code := n.Wait(); code != -1 || !n.Halted() {
 		r.t.Fatal(violated("liveness", "%s exited by itself, with code %d", n.Name, code))
 	}
 	r.startAgain(n)
@@ -188,7 +194,7 @@ func (r *round) changeUntil(n *testcluster.Node, want bool, change func()) {
 }
 
 // administer makes one attempt, which an election may well defeat.
-func (r *round) administer(method, path string, body *api.MemberRequest) {
+func (r *round) administer(method, path string, body *api.MemberRequest) (done bool) {
 	ctx, cancel := context.WithTimeout(r.t.Context(), 10*time.Second)
 	defer cancel()
 	var text []byte
@@ -197,6 +203,7 @@ func (r *round) administer(method, path string, body *api.MemberRequest) {
 	}
 	status, reply, err := r.cluster.Leader().Raw(ctx, method, path, text)
 	r.note("%s %s %s: %d %s %v", method, path, text, status, reply, err)
+	return status == http.StatusOK
 }
 
 func membersAt(ctx context.Context, n *testcluster.Node) ([]api.MemberHealth, error) {
@@ -219,10 +226,14 @@ func (r *round) awaitVoters() {
 
 // awaitProgress waits for the workloads to get answers again.
 func (r *round) awaitProgress() {
-	goal := r.wire.history.answered.Load() + r.plan.answersPerFault
+	h := r.wire.history
+	goal, redisBefore := h.answered.Load()+r.plan.answersPerFault, h.redisAnswered.Load()
 	testcluster.Eventually(r.t, "calls to be answered again", func(context.Context) error {
-		if short := goal - r.wire.history.answered.Load(); short > 0 {
+		if short := goal - h.answered.Load(); short > 0 {
 			return violated("liveness", "%d answers short", short)
+		}
+		if r.hasRedisWorkers && h.redisAnswered.Load() == redisBefore {
+			return violated("liveness", "no Redis command was applied")
 		}
 		return nil
 	})

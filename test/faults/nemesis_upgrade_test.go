@@ -58,8 +58,13 @@ func faultsNamed(names ...string) (faults []fault) {
 
 // olderNodes returns those that run the last release.
 func (r *round) olderNodes() nodes {
-	return slices.DeleteFunc(slices.Clone(r.cluster.Nodes), func(n *testcluster.Node) bool { return n.RedisAddress != "" })
+	return slices.DeleteFunc(slices.Clone(r.cluster.Nodes), runsCheckout)
 }
+
+func runsCheckout(n *testcluster.Node) bool { return n.RedisAddress != "" }
+
+// hasLiveFailpoints reports whether a knob has an effect on n. The last release has none.
+func hasLiveFailpoints(n *testcluster.Node) bool { return n.Live() && runsCheckout(n) }
 
 func (r *round) useRelease(n *testcluster.Node) {
 	n.Binary, n.RedisAddress = testcluster.Released(r.t), ""
@@ -75,7 +80,9 @@ func (r *round) replaceProgram(name string, n *testcluster.Node, use func(*testc
 		n.WaitReady() // and so past the point at which it handles signals
 		use(n)
 		if chance(r.rng, 50) {
-			n.Terminate()
+			if code := n.Terminate(); code != 0 {
+				r.t.Error(violated("liveness", "%s exited with code %d on SIGTERM", n.Name, code))
+			}
 		}
 		n.Kill()
 		r.startAgain(n)

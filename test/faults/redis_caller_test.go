@@ -41,16 +41,16 @@ type redisCaller struct {
 
 // connect reports whether there is a connection, after one attempt if there was none.
 func (c *redisCaller) connect(ctx context.Context) bool {
-	if c.conn != nil {
-		return true
-	}
+	return c.conn != nil || c.connectTo(ctx, c.rng.IntN(len(c.round.wire.nodes)))
+}
+
+func (c *redisCaller) connectTo(ctx context.Context, node int) bool {
 	attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	w := c.round.wire
-	i := c.rng.IntN(len(w.nodes))
-	conn, err := redistest.Connect(attempt, c.round.redisAddresses[i], w.tls)
+	conn, err := redistest.Connect(attempt, c.round.redisAddresses[node], w.tls)
 	if err == nil {
-		c.conn, c.node, conn.Timeout = conn, w.nodes[i].Name, c.timeout
+		c.conn, c.node, conn.Timeout = conn, w.nodes[node].Name, c.timeout
 		if c.greet() {
 			return true
 		}
@@ -105,7 +105,9 @@ func (c *redisCaller) pipeline(ctx context.Context, commands ...[]string) []redi
 	if err != nil {
 		c.hangUp()
 	}
-	if replies[0].outcome != applied {
+	if replies[0].outcome == applied {
+		w.history.redisAnswered.Add(1)
+	} else {
 		clock.Sleep(ctx, retryPause)
 	}
 	return replies

@@ -144,6 +144,9 @@ func (w *keyWorker) take(ctx context.Context, k *tenure) bool {
 	case token.yes():
 		k.token = uint64(token.Int)
 		o.Received, o.Answer = token.received, &api.Answer{Acquire: &api.Grant{Token: k.token, LeaseMs: *k.TTLMs, TTLMs: *k.TTLMs}}
+	case taken.yes() && token.outcome == applied && token.received < taken.sent+millis(*k.TTLMs) &&
+		!w.round.wire.history.revokeSent(k.Lock, taken.sent):
+		w.round.t.Error(violated("once", "%s told %s that it had %s, but it is not the owner", w.node, k.ID, k.Lock))
 	default: // the key may exist, with a token that nobody knows
 		w.pipeline(ctx, k.command(w.style.release))
 	}

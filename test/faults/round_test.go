@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,6 +71,11 @@ type round struct {
 	clockRates, diskDelays knob
 	floodKey               string
 	redisAddresses         []string // by node, even while a node has no Redis port
+	hasRedisWorkers        bool
+
+	faultMissed  bool          // the fault being injected has found nothing to break
+	floodsServed atomic.Int64  // floods of which a node took a batch
+	faultsEnded  time.Duration // when calls were answered again after the last repair
 
 	tally    tally
 	journal  strings.Builder   // the faults, with their times
@@ -165,12 +171,13 @@ func (r *round) run() {
 	}
 	r.startKinds(true)
 	r.startRedisWorkers()
+	r.hasRedisWorkers = true
 	for _, f := range r.plan.faults {
 		r.awaitProgress()
 		r.strike(f)
 	}
 	r.awaitProgress()
-	r.tally.underFaults = time.Since(began)
+	r.tally.underFaults, r.faultsEnded = time.Since(began), r.wire.history.now()
 	if !r.plan.planted {
 		r.awaitTraffic()
 	}
@@ -183,6 +190,7 @@ func (r *round) run() {
 	r.closeClients()
 	r.wire.copies.Wait()
 	r.awaitVoters()
+	r.awaitRedisFronts()
 	r.compareReplicas()
 	line.serve(ctx)
 	r.awaitNoClaims()

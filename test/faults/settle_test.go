@@ -43,20 +43,35 @@ func (r *round) watchEvents(ctx context.Context, rng *rand.Rand) {
 
 // awaitTraffic lets the workers go on until every workload has had its traffic. On a
 // slow machine the faults can end before a worker that only polls has won often
-// enough. If it never does, judge reports that.
+// enough.
 func (r *round) awaitTraffic() {
 	h := r.wire.history
-	enough := func() bool {
+	check := func() error {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		return checkTraffic(gather(h.ops), h) == nil
+		return checkTraffic(gather(h.ops), h)
 	}
 	ctx, cancel := context.WithTimeout(r.t.Context(), testcluster.Patience)
 	defer cancel()
-	for !enough() {
+	for err := check(); err != nil; err = check() {
 		if !clock.Sleep(ctx, time.Second) {
-			return
+			r.t.Fatal(err)
 		}
+	}
+}
+
+// awaitRedisFronts needs every node to serve a Redis command. The workers would get
+// by with one.
+func (r *round) awaitRedisFronts() {
+	for i, n := range r.cluster.Nodes {
+		testcluster.Eventually(r.t, n.Name+" to serve Redis callers", func(ctx context.Context) error {
+			c := r.newRedisCaller(attemptTimeout)
+			defer c.hangUp()
+			if !c.connectTo(ctx, i) || c.pipeline(ctx, []string{"EXISTS", sharedCounters})[0].outcome != applied {
+				return violated("liveness", "its Redis front does not answer")
+			}
+			return nil
+		})
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
 var (
@@ -40,6 +42,7 @@ func soakPlan(seed uint64) plan {
 // TestSoak plays rounds with consecutive seeds until its time is up or one fails.
 // Only the rounds that pass count towards its totals.
 func TestSoak(t *testing.T) {
+	testcluster.Released(t) // a round that skipped for want of it would count as a pass
 	var mu sync.Mutex
 	total, next, began := newTally(), *seedFlag, time.Now()
 	var lanes sync.WaitGroup

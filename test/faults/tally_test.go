@@ -18,12 +18,16 @@ type tally struct {
 
 func newTally() tally { return tally{faults: map[string]int{}, totals: map[string]int{}} }
 
-// count fills in the round's totals. "calls" are those that were answered and
-// checked: the sum of the three kinds. A flood's calls are not among them.
-func (r *round) count(increments int) {
+// count fills in the round's totals. "calls" are the attempts that were sent before the
+// faults ended, answered and checked: the sum of the three kinds. A flood's calls are
+// not among them.
+func (r *round) count(f *facts, increments int) {
 	h, totals := r.wire.history, r.tally.totals
 	for _, o := range h.ops {
+		namesClaim := o.Call.Release != nil || o.Call.Claim != nil || o.Call.Renew != nil || o.Call.Change != nil
 		switch {
+		case o.Sent > r.faultsEnded:
+		case namesClaim && f.claimOf(&o.Call) == nil: // its acquire was never sent, so nothing checks it
 		case o.Answer == nil:
 			totals["unknown_outcomes"]++
 		case o.Redis:
@@ -33,8 +37,11 @@ func (r *round) count(increments int) {
 		}
 	}
 	for _, c := range h.counts {
-		totals[map[outcome]string{applied: "calls_redis_counters", notApplied: "loading_replies", unknown: "unknown_outcomes"}[c.Outcome]]++
+		if c.Sent <= r.faultsEnded {
+			totals[map[outcome]string{applied: "calls_redis_counters", notApplied: "loading_replies", unknown: "unknown_outcomes"}[c.Outcome]]++
+		}
 	}
+	r.tally.faults[flooding] = int(r.floodsServed.Load())
 	totals["calls"] = totals["calls_native"] + totals["calls_redis_locks"] + totals["calls_redis_counters"]
 	for _, count := range r.tally.faults {
 		totals["faults"] += count

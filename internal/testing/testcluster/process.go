@@ -123,6 +123,9 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// Halted reports whether the test has paused or ended the process.
+func (p *Process) Halted() bool { return p.halted.Load() }
+
 // Wait waits for the process to end, and returns its exit code, or -1 if a
 // signal ended it.
 func (p *Process) Wait() int {
