@@ -135,6 +135,17 @@ func (r *Result) measure(ctx context.Context, s system.System, w Workload) (Samp
 	return Measure(ctx, s, w, r.Plan.Warmup, r.Plan.Duration)
 }
 
+// prepared returns an Opener of locks that are ready for a measurement.
+func prepared(open load.Opener) load.Opener {
+	return func(ctx context.Context, name string) (load.Mutex, error) {
+		mutex, err := open(ctx, name)
+		if p, ok := mutex.(system.Preparer); ok && err == nil {
+			err = p.Prepare()
+		}
+		return mutex, err
+	}
+}
+
 // Measure runs one workload through a new client of the system's leader.
 func Measure(ctx context.Context, s system.System, w Workload, warmup, duration time.Duration) (_ Sample, err error) {
 	defer func() {
@@ -161,7 +172,7 @@ func Measure(ctx context.Context, s system.System, w Workload, warmup, duration 
 				after = readUsage(ctx, s)
 			}
 		},
-	}, client.Open)
+	}, prepared(client.Open))
 	if err := errors.Join(ctx.Err(), err, before.err, after.err); err != nil {
 		return Sample{}, err
 	}

@@ -51,7 +51,7 @@ func (r Results) throughput(p *page) {
 	result := r.Compare.Result
 	p.method(result)
 	for _, w := range compare.Workloads() {
-		p.table(w.String(), "cycles a second", "acquire p50", "acquire p99", "server CPU a cycle", "client CPU a cycle", "callers never served")
+		p.table(w.String(), "cycles a second", "acquire p50", "acquire p99", "server CPU a cycle", "client CPU a cycle", "callers with no cycle in the run")
 		for _, system := range result.Systems {
 			runs := samples(result, system.Name, w)
 			p.row(system.Name, spreadOf(runs, rate).show(whole),

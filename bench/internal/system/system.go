@@ -65,6 +65,12 @@ type Client struct {
 	Close func()
 }
 
+// Preparer is a Mutex whose first Lock would do work that later ones do not.
+type Preparer interface {
+	// Prepare does that work, so that it is not measured.
+	Prepare() error
+}
+
 // Starter starts a system. Its Leader method tells when it is ready.
 type Starter func(context.Context, *Lab) (System, error)
 

@@ -2,6 +2,7 @@ package system
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -144,7 +145,7 @@ func (*zooKeeper) Connect(_ context.Context, to proc.Group) (Client, error) {
 	open := func(_ context.Context, name string) (load.Mutex, error) {
 		opened++
 		conn := conns[opened%len(conns)]
-		return zooKeeperMutex{conn, zk.NewLock(conn, "/"+name, zk.WorldACL(zk.PermAll))}, nil
+		return zooKeeperMutex{conn, "/" + name, zk.NewLock(conn, "/"+name, zk.WorldACL(zk.PermAll))}, nil
 	}
 	return Client{open, closeAll}, nil
 }
@@ -162,7 +163,16 @@ func (h eagerHosts) Next() (server string, pause bool) {
 
 type zooKeeperMutex struct {
 	conn *zk.Conn
+	path string
 	lock *zk.Lock
+}
+
+// Prepare creates the lock's parent node.
+func (m zooKeeperMutex) Prepare() error {
+	if _, err := m.conn.Create(m.path, nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll)); !errors.Is(err, zk.ErrNodeExists) {
+		return err
+	}
+	return nil
 }
 
 // The library's calls take no context, and end only with their connection.

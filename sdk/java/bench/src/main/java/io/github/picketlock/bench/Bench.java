@@ -82,6 +82,7 @@ public final class Bench {
 
     private double cycles(String library, int callers, int locks, long millis) throws Exception {
         String prefix = "/bench/" + UUID.randomUUID() + "-";
+        prepare(library, prefix, locks);
         long end = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(millis);
         List<Callable<Integer>> loops = new ArrayList<>();
         for (int caller = 0; caller < callers; caller++) {
@@ -99,6 +100,21 @@ public final class Bench {
             total += finished.get();
         }
         return total * 1000.0 / millis;
+    }
+
+    /** Takes each lock once, since Curator's first acquire also creates the lock's parent node. */
+    private void prepare(String library, String prefix, int locks) throws Exception {
+        List<Callable<Void>> firstCycles = new ArrayList<>();
+        for (int lock = 0; lock < locks; lock++) {
+            Cycle cycle = cycle(library, prefix + lock);
+            firstCycles.add(() -> {
+                cycle.run();
+                return null;
+            });
+        }
+        for (Future<Void> finished : threads.invokeAll(firstCycles)) {
+            finished.get();
+        }
     }
 
     private Cycle cycle(String library, String name) {
