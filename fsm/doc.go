@@ -56,8 +56,8 @@
 //
 // Nodes of different releases apply the same log, and a node replays its log
 // after an upgrade. Anything that changes what an entry does, even how work is
-// counted, needs a new format. The logs in testdata/format1 pin the rules of
-// format 1. A cluster switches to format 2 with its first entry in that format:
+// counted, needs a new format. The logs in testdata pin the rules of each
+// format. A cluster switches to format 2 with its first entry in that format:
 // see [Entry.Format]. Permits, changes, Redis keys and a token floor in every term
 // need it.
 //

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/picketlock/picket/api"
 	"github.com/picketlock/picket/fsm"
+	"github.com/picketlock/picket/internal/keyspace"
 )
 
 func sampleOfFormat2(t testing.TB) *script {
@@ -18,6 +20,36 @@ func sampleOfFormat2(t testing.TB) *script {
 renew G seq=7 new-ttl=1h new-value=w
 `, false)
 	return s
+}
+
+// TestFormat2StillOpens reads snapshots that format 2 wrote. Never make them again.
+func TestFormat2StillOpens(t *testing.T) {
+	sameState(t, "the stored snapshot", restored(t, readFile(t, "testdata/format2/snapshot")), sampleOfFormat2(t).state)
+
+	r := sampleOfKeys(t)
+	stored := restored(t, readFile(t, "testdata/format2/snapshot-redis"))
+	sameState(t, "the stored snapshot of Redis keys", stored, r.state)
+	d := stored.Draft(r.entry())
+	for name, want := range map[string]keyspace.Record{
+		"a":     {Value: keyspace.Value{Kind: keyspace.String, Items: []string{"next"}}, TTL: time.Minute, Token: 2},
+		"b":     {},
+		"db2:h": {Value: keyspace.Value{Kind: keyspace.Hash, Items: []string{"f", "2", "g", "1"}}, TTL: 57 * time.Minute, Token: 4},
+		"l":     {Value: keyspace.Value{Kind: keyspace.List, Items: []string{"x"}}},
+		"z":     {Value: keyspace.Value{Kind: keyspace.SortedSet, Items: []string{"m", "1"}}},
+	} {
+		if got, err := d.Get(keyspace.KeyOf(name)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s is %+v, want %+v: %v", name, got, want, err)
+		}
+	}
+	if source, _ := d.Script(someSHA); source != "return 1" {
+		t.Errorf("the script is %q", source)
+	}
+	for seq, conn := range map[uint64]string{1: "c1", 2: "c2"} { // one in each generation
+		replies, err := d.Once(keyspace.Caller{}, &keyspace.Batch{Conn: conn, Seq: seq}, func() []string { return []string{"run again"} })
+		if err != nil || !slices.Equal(replies, []string{"+OK\r\n"}) {
+			t.Errorf("a repeat of the batch of %s got %q, %v", conn, replies, err)
+		}
+	}
 }
 
 func TestSnapshotHasTheFormatOfTheState(t *testing.T) {

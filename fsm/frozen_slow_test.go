@@ -24,9 +24,8 @@ var skippedLine = os.Getenv("PICKET_SKIPPED_LINE")
 `
 
 // TestSlowEveryWorkLineIsPinned removes each line that counts work, in turn, and
-// expects the frozen logs to notice, or another test if the line is newer than they.
-// To need only one build, an overlay makes each line conditional on an environment
-// variable.
+// expects the frozen logs to notice. To need only one build, an overlay makes each
+// line conditional on an environment variable.
 func TestSlowEveryWorkLineIsPinned(t *testing.T) {
 	overlay, lines := switchableWorkLines(t)
 	if len(lines) < 14 {
@@ -37,7 +36,7 @@ func TestSlowEveryWorkLineIsPinned(t *testing.T) {
 		t.Fatalf("build: %v\n%s", err, out)
 	}
 	replayWithout := func(line string) (string, error) {
-		cmd := exec.CommandContext(t.Context(), binary, "-test.failfast", "-test.run=^(TestFrozenLogsReplay|TestScripts|TestExpiringAKeyCountsAsWork)$")
+		cmd := exec.CommandContext(t.Context(), binary, "-test.failfast", "-test.run=^TestFrozenLogsReplay$")
 		cmd.Env = append(os.Environ(), "PICKET_SKIPPED_LINE="+line)
 		out, err := cmd.CombinedOutput()
 		return string(out), err
@@ -46,7 +45,7 @@ func TestSlowEveryWorkLineIsPinned(t *testing.T) {
 		t.Fatalf("with every line in place: %v\n%s", err, out)
 	}
 	for _, line := range lines {
-		if out, err := replayWithout(line); err == nil || !strings.Contains(out, "diverges") && !strings.Contains(out, "-want +got") {
+		if out, err := replayWithout(line); err == nil || !strings.Contains(out, "diverges") {
 			t.Errorf("nothing diverges without %s: %v\n%s", line, err, out)
 		}
 	}
