@@ -15,9 +15,12 @@ import (
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
-// Every later release must open this folder, so it is never written again. A
+// Every later release must open these folders, so they are never written again. A
 // new format gets a folder of its own, from the flag below.
-const formatOne = "testdata/format-1"
+const (
+	formatOne = "testdata/format-1"
+	formatTwo = "testdata/format-2"
+)
 
 var newFolder = flag.String("write-data-folder", "", "write a sample data folder at this `path`, which must not exist")
 
@@ -87,8 +90,9 @@ func writeSample(t *testing.T, node *testcluster.Caller, part string) {
 
 // writeDataFolder makes the sample for a new format.
 func writeDataFolder(t *testing.T, path string) {
-	n := testcluster.Start(t, testcluster.Config{Nodes: 1, Flags: []string{"--token-floor", fmt.Sprint(sampleFloor)}}).Nodes[0]
+	n := testcluster.Start(t, testcluster.Config{Nodes: 1, Redis: true, Flags: []string{"--token-floor", fmt.Sprint(sampleFloor)}}).Nodes[0]
 	writeSample(t, n.Caller, sampleParts[0])
+	writeFormatTwoSample(t, n, sampleParts[0])
 	n.Flags = []string{"--snapshot-entries", "8"}
 	n.Restart()
 	n.WaitReady()
@@ -98,6 +102,7 @@ func writeDataFolder(t *testing.T, path string) {
 	n.Start()
 	n.WaitReady()
 	writeSample(t, n.Caller, sampleParts[1])
+	writeFormatTwoSample(t, n, sampleParts[1])
 	n.Kill()
 	check(t, os.CopyFS(path, os.DirFS(n.DataDir)))
 }
@@ -138,15 +143,24 @@ func TestStoredFormatsStillOpen(t *testing.T) {
 		writeDataFolder(t, *newFolder)
 	}
 	folders := must(filepath.Glob("testdata/format-*"))
-	if len(must(filepath.Glob(formatOne+"/snapshots/*/state.bin"))) != 1 {
-		t.Fatalf("%s has no snapshot", formatOne)
+	for _, folder := range []string{formatOne, formatTwo} {
+		if len(must(filepath.Glob(folder+"/snapshots/*/state.bin"))) != 1 {
+			t.Fatalf("%s has no snapshot", folder)
+		}
 	}
 	for _, folder := range folders {
-		n := onSample(t, folder)
+		n, grants := onSample(t, folder), sampleGrants
+		if folder != formatOne {
+			n.RedisAddress, grants = testcluster.Address(t), sampleGrants+formatTwoGrants
+		}
 		n.Start()
 		n.WaitReady()
 		for i, part := range sampleParts {
-			wantSample(t, n.Caller, part, uint64(sampleFloor+1+i*sampleGrants), uint64(sampleFloor+1+2*sampleGrants+i))
+			firstToken := uint64(sampleFloor + 1 + i*grants)
+			wantSample(t, n.Caller, part, firstToken, uint64(sampleFloor+1+2*grants+i))
+			if folder != formatOne {
+				wantFormatTwoSample(t, n, part, firstToken+sampleGrants)
+			}
 		}
 	}
 }
