@@ -51,8 +51,14 @@ func editBolt(t *testing.T, path string, edit func(*bolt.Tx) error) {
 // wrote "订单:42".
 const formatOne = "testdata/format-1.db"
 
-func TestOpensFormatOne(t *testing.T) {
-	s := &guardStore{guard: open(t, copyFile(t, formatOne))}
+// formatTwo has the same fences, and must never be made again either.
+const formatTwo = "testdata/format-2.db"
+
+func TestOpensFormatOne(t *testing.T) { wantReleasedFences(t, formatOne) }
+func TestOpensFormatTwo(t *testing.T) { wantReleasedFences(t, formatTwo) }
+
+func wantReleasedFences(t *testing.T, fixture string) {
+	s := &guardStore{guard: open(t, copyFile(t, fixture))}
 	stock, order := resource{t, s, "stock/42"}, resource{t, s, "订单:42"}
 	stock.cannotRead(1798215600000032, fencing.ErrStale)
 	stock.reads(1798215600000033, 0)

@@ -61,6 +61,21 @@ func TestFormat1OpensHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+// This fixture too must open for ever. The key shop is in the middle of a rotation.
+func TestFormat2StillOpens(t *testing.T) {
+	ring := must.Get(Open("testdata/format-2.json", quiet))
+	shop := Key{Name: "shop", Role: Lock, Prefixes: []string{"stock/", "订单:"}, Quotas: Quotas{MaxClaims: 1000, MaxWaits: 50, Rate: 2.5}}
+	for secret, want := range map[string]Key{
+		"picket_TBK2QDBFOYQB4O245NYVYPDSR4": {Name: "ops", Role: Admin},
+		"picket_2MAXMVUI7WYWLPBTFR6ZZQZZGK": shop, // the old secret
+		"picket_472VCT2AJXUFCQ5IE5RGULCG4X": shop,
+	} {
+		if got, _ := ring.Lookup(secret); !cmp.Equal(got, &want) {
+			t.Errorf("%s: got %+v, want %+v", secret, got, want)
+		}
+	}
+}
+
 func TestOnlyTheSecretOpensAKey(t *testing.T) {
 	ring := must.Get(Open(fixture, quiet))
 	const storedHash = "7e9245f55f755f400a92f36fea11da6574593179097812725e328109c36d2044"

@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
+import shutil
 import socket
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -106,6 +108,18 @@ async def test_the_file_outlasts_a_restart_and_serves_one_guard(tmp_path):
         path.unlink()
         assert await shop.status("PUT", 35) == 503
         assert await shop.status("GET", 34) == 503
+
+
+@in_event_loop
+async def test_a_released_file_still_opens(tmp_path):
+    """Never make the fixture again. In it, 33 wrote and 34 read "stock", and the highest token wrote "订单"."""
+    async with serve(shutil.copy(Path(__file__).parent / "testdata/fences-format-1.db", tmp_path)) as shop:
+        assert await shop.status("GET", 32, "/stock") == 409
+        assert await shop.status("GET", 33, "/stock") == 200
+        assert await shop.status("PUT", 33, "/stock") == 409
+        assert await shop.status("PUT", 34, "/stock") == 200
+        assert await shop.status("GET", 2**53 - 2, "/订单") == 409
+        assert await shop.status("PUT", 2**53 - 1, "/订单") == 200
 
 
 @pytest.mark.parametrize(
