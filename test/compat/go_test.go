@@ -4,7 +4,6 @@ package compat
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,22 +12,7 @@ import (
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
 
-const (
-	module  = "github.com/picketlock/picket"
-	apidiff = "golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5"
-)
-
-func run(t *testing.T, dir, program string, args ...string) string {
-	t.Helper()
-	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s%s", cmd, err, out, stderr.String())
-	}
-	return string(out)
-}
+const apidiff = "golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5"
 
 func TestSlowNoExportedGoNameIsGone(t *testing.T) {
 	released, today := filepath.Join(t.TempDir(), "released"), filepath.Join(t.TempDir(), "today")

@@ -6,15 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
 	"github.com/picketlock/picket/api"
+	"github.com/picketlock/picket/internal/keys"
 	"github.com/picketlock/picket/internal/testing/must"
 	"github.com/picketlock/picket/internal/testing/testcluster"
 )
@@ -98,20 +101,45 @@ func (s surface) addMetrics(t *testing.T, c *testcluster.Cluster) {
 			return err
 		}
 		must.Do(t, leader.Do(ctx, http.MethodGet, "/v1/members", nil, nil))
-		parser := expfmt.NewTextParser(model.UTF8Validation)
-		for name, family := range must.Get(parser.TextToMetricFamilies(bytes.NewReader(get(t, leader, "/metrics")))) {
-			if !strings.HasPrefix(name, "picket_") {
-				continue
-			}
-			var labels []string
-			for _, label := range family.GetMetric()[0].GetLabel() {
-				labels = append(labels, label.GetName())
-			}
-			s.add("metric", name+"{"+strings.Join(labels, ",")+"}", strings.ToLower(family.GetType().String()))
-		}
+		s.addScrape(t, leader)
 		if c.Leader() != leader {
 			return errors.New("the leader changed")
 		}
 		return nil
 	})
+}
+
+// addOptionalMetrics notes the metrics that need API keys, a waiter, an audit log or a Redis port.
+func (s surface) addOptionalMetrics(t *testing.T) {
+	dir := t.TempDir()
+	keysFile := filepath.Join(dir, "keys.json")
+	c := testcluster.Start(t, testcluster.Config{
+		Nodes: 1, Redis: true, Flags: []string{"--audit-log", filepath.Join(dir, "audit.jsonl")},
+		KeysFile: keysFile, Key: must.Get(keys.Add(keysFile, keys.Key{Name: "someone", Role: keys.Admin})),
+	})
+	node, hour := c.Nodes[0], time.Hour.Milliseconds()
+	request := api.AcquireRequest{Lock: "held", TTLMs: &hour, WaitMs: hour}
+	must.Get(node.Acquire(t.Context(), request))
+	go node.Acquire(t.Context(), request) //nolint:errcheck // it waits until the test ends
+	testcluster.Eventually(t, "a waiter", func(ctx context.Context) error {
+		if lock, err := node.Lock(ctx, "held"); err != nil || lock.WaiterCount == 0 {
+			return errors.Join(errors.New("nobody waits"), err)
+		}
+		return nil
+	})
+	s.addScrape(t, node)
+}
+
+func (s surface) addScrape(t *testing.T, node *testcluster.Node) {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	for name, family := range must.Get(parser.TextToMetricFamilies(bytes.NewReader(get(t, node, "/metrics")))) {
+		if !strings.HasPrefix(name, "picket_") {
+			continue
+		}
+		var labels []string
+		for _, label := range family.GetMetric()[0].GetLabel() {
+			labels = append(labels, label.GetName())
+		}
+		s.add("metric", name+"{"+strings.Join(labels, ",")+"}", strings.ToLower(family.GetType().String()))
+	}
 }
