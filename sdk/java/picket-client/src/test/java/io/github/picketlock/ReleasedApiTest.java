@@ -1,0 +1,12 @@
+package io.github.picketlock;
+
+import io.github.picketlock.testing.ReleasedApi;
+import java.io.IOException;
+import org.junit.jupiter.api.Test;
+
+class ReleasedApiTest {
+    @Test
+    void nothingReleasedIsGone() throws IOException {
+        ReleasedApi.assertNothingIsGone("picket-client");
+    }
+}
