@@ -112,7 +112,7 @@ func (s *answers) Flush() {
 type fakeNode struct{ *rig }
 
 func (fakeNode) Name() string                                       { return self }
-func (n fakeNode) Ready() bool                                      { return n.Leader().Name != "" }
+func (n fakeNode) Ready() bool                                      { return n.Leader().Name != "" && !n.log.catchingUp }
 func (fakeNode) Watch(*raft.Request, string, uint64, time.Duration) {}
 func (n fakeNode) Abandon(req *raft.Request)                        { n.abandoned = append(n.abandoned, req) }
 func (n fakeNode) Health() (*api.Cluster, error)                    { return n.members(self, MemberTask{}) }

@@ -200,7 +200,9 @@ func (op *redisOperation) forward(ctx context.Context, to Leader, _ time.Duratio
 		return op.endAttempt(replies, refusal)
 	case !notApplied(err):
 		op.mayHaveApplied = true
-	case op.service.redis.node.Format() < 2: // the leader may run a release that takes no batches
+	case op.service.node.Ready() && op.service.redis.node.Format() < 2:
+		// The leader may run a release that takes no batches. A node that has not caught
+		// up, as with a new disk, cannot tell.
 		op.err = oldFormatForRedis()
 		return finished
 	}

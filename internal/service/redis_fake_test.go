@@ -24,7 +24,8 @@ type fakeRedis struct {
 	submit  func(*redislog.Job)
 	forward func(*keyspace.Batch) ([]string, error)
 	// lag is how far behind the state this node claims to be.
-	lag time.Duration
+	lag        time.Duration
+	catchingUp bool
 
 	mu        sync.Mutex
 	addresses map[string]string // of the members that answer

@@ -142,6 +142,15 @@ func TestRedisIsRefusedBeforeFormat2(t *testing.T) {
 	}
 }
 
+// A node with a new disk has a format-1 state until the leader's snapshot arrives.
+func TestNodeThatIsCatchingUpDoesNotBlameTheFormat(t *testing.T) {
+	simulate(t, "n2", func(t *testing.T, r *rig) {
+		r.log.catchingUp = true
+		_, err := r.send([]string{"GET", "a"})
+		wantCode(t, err, api.CodeUnavailable)
+	})
+}
+
 // useKey turns keys on, and authenticates the rig's caller with this one. It returns the keys file.
 func (r *rig) useKey(key keys.Key) (path string) {
 	r.t.Helper()
