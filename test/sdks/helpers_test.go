@@ -65,7 +65,7 @@ func startDatabases(t *testing.T) (env []string) {
 		must.Do(t, write(200))
 		t.Cleanup(func() {
 			defer db.Close()
-			if err := write(250); !errors.Is(err, fencing.ErrStale) {
+			if err := write(250); !errors.Is(err, fencing.ErrStale) && !t.Skipped() { // the other language may be missing
 				t.Errorf("%s: Go's write after the other client's gave %v, want ErrStale", dialect, err)
 			}
 		})
