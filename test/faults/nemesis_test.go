@@ -41,10 +41,10 @@ type nodes = []*testcluster.Node
 func allFaults() []fault {
 	return []fault{
 		{name: "kill the leader", inject: func(r *round) { r.cluster.Leader().Kill() }},
-		{name: "kill a minority", overlay: true, inject: func(r *round) { r.onLiveMinority((*testcluster.Node).Kill) }},
+		{name: "kill a minority", overlay: true, inject: (*round).killMinority},
 		{name: "kill all", inject: func(r *round) { each(r.cluster.Nodes, (*testcluster.Node).Kill) }},
 		{name: "pause the leader", inject: func(r *round) { r.cluster.Leader().Pause() }},
-		{name: "pause a minority", overlay: true, inject: func(r *round) { r.onLiveMinority((*testcluster.Node).Pause) }},
+		{name: "pause a minority", overlay: true, inject: (*round).pauseMinority},
 		{name: "wipe a disk", format2: true, inject: (*round).wipe},
 		{name: "damage a file", format2: true, inject: (*round).damage},
 		{name: "slow the disks", overlay: true, inject: (*round).slowDisks},
@@ -82,10 +82,16 @@ func each(some nodes, do func(*testcluster.Node)) {
 	}
 }
 
-func (r *round) onLiveMinority(do func(*testcluster.Node)) {
+func (r *round) killMinority() {
+	running := slices.DeleteFunc(r.minority(), (*testcluster.Node).Exited)
+	r.faultMissed = len(running) == 0
+	each(running, (*testcluster.Node).Kill)
+}
+
+func (r *round) pauseMinority() {
 	live := slices.DeleteFunc(r.minority(), func(n *testcluster.Node) bool { return !n.Live() })
 	r.faultMissed = len(live) == 0
-	each(live, do)
+	each(live, (*testcluster.Node).Pause)
 }
 
 func aroundLeader(cut func(n *network, leader, rest nodes)) func(*round) {
