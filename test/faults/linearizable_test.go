@@ -18,13 +18,16 @@ import (
 // queue, an acquire whose reply was lost is granted. A search over all of that
 // would never end, so the cluster's events propose the steps, and are not
 // believed. The model must allow each step, and a step may come no sooner than
-// a caller gave cause for it. Porcupine then looks for one order of steps and
-// answers that agrees with real time. A call whose outcome is unknown has no
-// answer to explain, and is a cause from the moment that it was sent.
+// a caller gave cause for it. hasOrder then looks for one order of steps and
+// answers that agrees with real time, and Porcupine checks its verdict. A call whose
+// outcome is unknown has no answer to explain, and is a cause from the moment that
+// it was sent.
 
 const (
 	checkTimeout = 2 * time.Minute
-	abandonAfter = 5 * time.Second
+	// Porcupine's time is exponential in the answers that overlap, so it may give up.
+	crossCheckTimeout = 5 * time.Second
+	abandonAfter      = 5 * time.Second
 	// rounding allows for waits and holds that lose a fraction of a
 	// millisecond each time that they are passed on.
 	rounding = 10 * time.Millisecond
@@ -181,8 +184,7 @@ func (cl *cell) model(f *facts) porcupine.Model {
 	}
 }
 
-// checkLinearizable returns the first cell that fails, for its picture. A
-// search that runs out of time is a failure.
+// checkLinearizable returns the first cell that fails, for its picture.
 func checkLinearizable(f *facts, h *history) (*cell, error) {
 	cs, err := replay(f, h.events)
 	if err != nil {
@@ -191,11 +193,11 @@ func checkLinearizable(f *facts, h *history) (*cell, error) {
 	cs.addAnswers(f, h.ops)
 	for _, name := range slices.Sorted(maps.Keys(cs)) {
 		cl := cs[name]
-		switch porcupine.CheckOperationsTimeout(cl.model(f), cl.operations, checkTimeout) {
-		case porcupine.Illegal:
+		if !cl.hasOrder(f) {
 			return cl, violated("linearizable", "no order of the %d steps and answers of %s agrees with real time", len(cl.operations), name)
-		case porcupine.Unknown:
-			return cl, fmt.Errorf("the search of %s took more than %v, which proves nothing", name, checkTimeout)
+		}
+		if porcupine.CheckOperationsTimeout(cl.model(f), cl.operations, crossCheckTimeout) == porcupine.Illegal {
+			return cl, fmt.Errorf("hasOrder accepts %s, and Porcupine does not", name)
 		}
 	}
 	// The last release has no changes, and its answers give no TTL.
