@@ -16,20 +16,21 @@ const (
 )
 
 // SpaceOutGC makes the garbage collector run less often while the heap is small.
-// By default it runs whenever the heap has doubled, which for a busy node with few
-// locks is dozens of times a second. A memory limit still holds, and GOGC turns this off.
+// By default it runs whenever the heap has doubled, which a busy node with few locks
+// soon reaches. A memory limit still holds, and setting GOGC turns this off.
 func SpaceOutGC() {
 	if os.Getenv("GOGC") == "" {
 		adjustGC(struct{}{})
 	}
 }
 
-// adjustGC runs again after each collection.
+// adjustGC sets the GC percentage, and arranges to be called after the next collection.
 func adjustGC(struct{}) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(live)
 	debug.SetGCPercent(gcPercent(live[0].Value.Uint64() + live[1].Value.Uint64()))
-	// Tiny objects share an allocation, and could outlive the next collection.
+	// The object is garbage at once. It is too large for the tiny allocator, whose
+	// objects share a block and could outlive the next collection.
 	runtime.AddCleanup(new([32]byte), adjustGC, struct{}{})
 }
 

@@ -201,8 +201,8 @@ func (op *redisOperation) forward(ctx context.Context, to Leader, _ time.Duratio
 	case !notApplied(err):
 		op.mayHaveApplied = true
 	case op.service.node.Ready() && op.service.redis.node.Format() < 2:
-		// The leader may run a release that takes no batches. A node that has not caught
-		// up, as with a new disk, cannot tell.
+		// The leader may run a release with no Redis front. Only a ready node knows the
+		// cluster's format: one with a new disk starts in format 1.
 		op.err = oldFormatForRedis()
 		return finished
 	}

@@ -19,7 +19,7 @@ const floodPrefix = "flood/"
 // Each batch also asks for a lock that the key may not have. If that were granted,
 // the model would find an event of a claim that nobody made.
 func (r *round) flood() {
-	r.faultMissed = true // until a node takes a batch
+	r.faultMissed = true // floodsServed counts it instead, once a node has taken a batch
 	served := sync.OnceFunc(func() { r.floodsServed.Add(1) })
 	for _, n := range r.cluster.Nodes {
 		flooder := n.WithKey(r.floodKey)
